@@ -1,0 +1,19 @@
+/** Remembers results by a key that users control, so it starts afresh past `capacity`. */
+export class BoundedCache<V> {
+  readonly #entries = new Map<string, V>();
+  readonly #capacity: number;
+
+  constructor(capacity: number) {
+    this.#capacity = capacity;
+  }
+
+  get(key: string, compute: () => V): V {
+    const known = this.#entries.get(key);
+    if (known !== undefined || this.#entries.has(key)) return known as V;
+    const value = compute();
+    // All at once: finding a Map's oldest key walks over every entry that was deleted before it.
+    if (this.#entries.size >= this.#capacity) this.#entries.clear();
+    this.#entries.set(key, value);
+    return value;
+  }
+}

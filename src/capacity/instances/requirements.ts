@@ -1,0 +1,77 @@
+import type { Expression } from "../placement.ts";
+import { canonicalKey } from "./labels.ts";
+
+export interface Requirement extends Expression {
+  readonly minValues?: number;
+}
+
+/** Every operator's one form: these values, or all but these, within inclusive bounds. */
+export interface ValueSet {
+  readonly complement: boolean;
+  readonly values: ReadonlySet<string>;
+  readonly min: number;
+  readonly max: number;
+}
+
+export const OPERATORS: readonly string[] = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"];
+
+const EVERYTHING: ValueSet = { complement: true, values: new Set(), min: -Infinity, max: Infinity };
+const NOTHING: ValueSet = { ...EVERYTHING, complement: false };
+
+function integer(value: string | undefined): number {
+  return value !== undefined && /^[+-]?\d+$/.test(value) ? Number(value) : Number.NaN;
+}
+
+export function setOf({ operator, values = [] }: Expression): ValueSet {
+  const bound = integer(values[0]);
+  switch (operator) {
+    case "In":
+      return { ...NOTHING, values: new Set(values) };
+    case "NotIn":
+      return { ...EVERYTHING, values: new Set(values) };
+    case "Exists":
+      return EVERYTHING;
+    case "Gt":
+    case "Gte":
+      return { ...EVERYTHING, min: operator === "Gt" ? bound + 1 : bound };
+    case "Lt":
+    case "Lte":
+      return { ...EVERYTHING, max: operator === "Lt" ? bound - 1 : bound };
+    default:
+      return NOTHING;
+  }
+}
+
+function within({ min, max }: Pick<ValueSet, "min" | "max">, value: string): boolean {
+  return (min === -Infinity && max === Infinity) || (integer(value) >= min && integer(value) <= max);
+}
+
+export function admits(set: ValueSet, value: string | undefined): boolean {
+  // As in Karpenter, a missing label passes a set that reads as NotIn or DoesNotExist, whatever it was made from.
+  if (value === undefined) return set.complement === set.values.size > 0;
+  return set.values.has(value) !== set.complement && within(set, value);
+}
+
+export function intersect(a: ValueSet, b: ValueSet): ValueSet {
+  const bounds = { min: Math.max(a.min, b.min), max: Math.min(a.max, b.max) };
+  if (bounds.min > bounds.max) return NOTHING;
+  const named = [...a.values, ...b.values];
+  return a.complement && b.complement
+    ? { ...bounds, complement: true, values: new Set(named.filter((value) => within(bounds, value))) }
+    : { ...NOTHING, values: new Set(named.filter((value) => admits(a, value) && admits(b, value))) };
+}
+
+export function isEmpty({ complement, values }: ValueSet): boolean {
+  return !complement && values.size === 0;
+}
+
+/** One set for each key, with aliases folded into their keys. */
+export function setsOf(requirements: readonly Expression[]): ReadonlyMap<string, ValueSet> {
+  const sets = new Map<string, ValueSet>();
+  for (const requirement of requirements) {
+    const key = canonicalKey(requirement.key);
+    const earlier = sets.get(key);
+    sets.set(key, earlier ? intersect(earlier, setOf(requirement)) : setOf(requirement));
+  }
+  return sets;
+}
