@@ -1,0 +1,136 @@
+import http, { type IncomingMessage } from "node:http";
+import https, { type RequestOptions } from "node:https";
+import { text } from "node:stream/consumers";
+
+/** How to reach an API server, and as whom. */
+export interface Credentials {
+  readonly server: URL;
+  /** The service account's, else the kubeconfig's. */
+  readonly namespace: string | undefined;
+  /** Whether these are a pod's own. */
+  readonly inCluster: boolean;
+  /** TLS material and the current token. It may run a plugin such as `aws eks get-token`. */
+  options(): Promise<RequestOptions>;
+}
+
+export class ApiError extends Error {
+  readonly status: number;
+  readonly retryAfterMs: number;
+
+  constructor(status: number, message: string, retryAfterMs = 0) {
+    super(`${status} ${message}`);
+    this.status = status;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: readonly number[]): boolean {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** Where a kind of object is served. */
+export interface Endpoint {
+  readonly group: string;
+  readonly version: string;
+  readonly plural: string;
+}
+
+export function pathOf({ group, version, plural }: Endpoint, namespace = "", name = ""): string {
+  const scope = namespace && `/namespaces/${encodeURIComponent(namespace)}`;
+  return `${group ? `/apis/${group}` : "/api"}/${version}${scope}/${plural}${name && `/${encodeURIComponent(name)}`}`;
+}
+
+export interface Call {
+  readonly body?: unknown;
+  readonly signal?: AbortSignal;
+}
+
+/** Tokens rotate, so credentials are asked for again this often, and after a 401. */
+const CREDENTIALS_MS = 30_000;
+
+const CALL_TIMEOUT_MS = 10_000;
+
+function statusMessage(body: string): string {
+  try {
+    const { message } = JSON.parse(body) as { message?: unknown };
+    if (typeof message === "string") return message;
+  } catch {
+    // Proxies answer in plain text or HTML.
+  }
+  return JSON.stringify(body.trim().slice(0, 200));
+}
+
+/** JSON calls to an API server, over connections that are kept. */
+export class Api {
+  readonly credentials: Credentials;
+  readonly #transport: typeof http | typeof https;
+  readonly #agent: http.Agent;
+  #options: { readonly value: Promise<RequestOptions>; readonly until: number } | undefined;
+
+  constructor(credentials: Credentials) {
+    this.credentials = credentials;
+    this.#transport = credentials.server.protocol === "http:" ? http : https;
+    // An idle connection is dropped early, before a load balancer drops it without telling us.
+    this.#agent = new this.#transport.Agent({ keepAlive: true, timeout: 30_000 });
+  }
+
+  /** A PATCH is a JSON merge patch. `metadata.uid` or `metadata.resourceVersion` in it is a precondition. */
+  async call(method: string, path: string, call: Call = {}): Promise<unknown> {
+    return JSON.parse((await this.bytes(method, path, call)).toString());
+  }
+
+  async bytes(method: string, path: string, { body, signal }: Call): Promise<Buffer> {
+    const response = await this.open(method, path, { body, signal: signal ?? AbortSignal.timeout(CALL_TIMEOUT_MS) });
+    const chunks: Buffer[] = [];
+    for await (const chunk of response) chunks.push(chunk);
+    return Buffer.concat(chunks);
+  }
+
+  /** Undefined if there is no such object. */
+  async get(path: string, signal?: AbortSignal): Promise<unknown> {
+    try {
+      return await this.call("GET", path, { signal });
+    } catch (error) {
+      if (hasStatus(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Resolves once a successful answer has begun. */
+  async open(method: string, path: string, { body, signal }: Call): Promise<IncomingMessage> {
+    const options = await this.#currentOptions();
+    const headers = { ...options.headers, accept: "application/json", "user-agent": "slotkeeper" };
+    const contentType = method === "PATCH" ? "application/merge-patch+json" : "application/json";
+    const payload = body === undefined ? undefined : JSON.stringify(body);
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const url = this.credentials.server.href.replace(/\/$/, "") + path;
+      const sent = payload
+        ? { ...headers, "content-type": contentType, "content-length": Buffer.byteLength(payload) }
+        : headers;
+      this.#transport
+        .request(url, { agent: this.#agent, ...options, method, signal, headers: sent }, resolve)
+        .on("error", reject)
+        .end(payload);
+    });
+    const status = response.statusCode ?? 0;
+    if (status >= 200 && status < 300) return response;
+    if (status === 401) this.#options = undefined;
+    const retryAfterMs = Math.min(Number(response.headers["retry-after"]) || 0, 60) * 1000;
+    throw new ApiError(status, statusMessage(await text(response)), retryAfterMs);
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+
+  #currentOptions(): Promise<RequestOptions> {
+    if (!this.#options || this.#options.until < Date.now()) {
+      const value = this.credentials.options();
+      this.#options = { value, until: Date.now() + CREDENTIALS_MS };
+      value.catch(() => {
+        this.#options = undefined;
+      });
+    }
+    return this.#options.value;
+  }
+}

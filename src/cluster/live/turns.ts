@@ -1,0 +1,23 @@
+import { setImmediate } from "node:timers/promises";
+
+/** The longest that a list or a backlog of events may hold the event loop, which reviews need. */
+const SLICE_MS = 5;
+
+let latest: Promise<void> = Promise.resolve();
+
+/** Resolves in a turn of the event loop that no other caller gets. After a 410, every kind is listed at once. */
+export function ownTurn(): Promise<void> {
+  latest = latest.then(() => setImmediate());
+  return latest;
+}
+
+export async function inSlices<T>(items: Iterable<T>, visit: (item: T) => void): Promise<void> {
+  let until = 0;
+  for (const item of items) {
+    if (performance.now() > until) {
+      await ownTurn();
+      until = performance.now() + SLICE_MS;
+    }
+    visit(item);
+  }
+}

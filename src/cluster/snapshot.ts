@@ -1,0 +1,24 @@
+import type { Kind, Objects } from "./kinds.ts";
+import { Store } from "./store.ts";
+import type { Change, Cluster } from "./view.ts";
+
+/** A cluster that is all there is to it: nothing to follow, and nothing to read past. */
+export class Snapshot implements Cluster {
+  readonly view: Store;
+
+  constructor(view = new Store("files")) {
+    this.view = view;
+  }
+
+  staleness(): undefined {
+    return undefined;
+  }
+
+  subscribe(listener: (change: Change) => void): () => void {
+    return this.view.subscribe(listener);
+  }
+
+  async read<K extends Kind>(kind: K, key: string): Promise<Objects[K] | undefined> {
+    return this.view.get(kind, key);
+  }
+}

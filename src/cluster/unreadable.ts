@@ -1,0 +1,47 @@
+import { z } from "zod";
+
+/** `spec.containers[0].name`, with any key that is not a plain word in quotes. */
+export function formatPath(path: readonly PropertyKey[]): string {
+  const steps = path.map((step) => {
+    if (typeof step === "number") return `[${step}]`;
+    return /^[\w-]+$/.test(String(step)) ? `.${String(step)}` : `[${JSON.stringify(String(step))}]`;
+  });
+  return steps.join("").replace(/^\./, "");
+}
+
+/** A fault in what the user gave us. Its message is all that they need to see. */
+export class InputError extends Error {}
+
+/** A field that we read holds something that Kubernetes would not accept there. */
+export class UnreadableError extends InputError {
+  readonly path: readonly PropertyKey[];
+
+  constructor(what: string, error: z.ZodError) {
+    const [issue] = error.issues;
+    const path = issue?.path ?? [];
+    super(`${what}: ${path.length > 0 ? `${formatPath(path)}: ` : ""}${issue?.message}`);
+    this.path = path;
+  }
+}
+
+/** Compiling a schema takes milliseconds, which a command that reads a few objects would never earn back. */
+const USES_BEFORE_COMPILING = 100;
+
+const compiled = new WeakMap<z.ZodType, z.ZodType | number>();
+
+function fastest<T>(schema: z.ZodType<T>): z.ZodType<T> {
+  const known = compiled.get(schema) ?? 0;
+  if (typeof known !== "number") return known as z.ZodType<T>;
+  compiled.set(schema, known < USES_BEFORE_COMPILING ? known + 1 : z.compile(schema));
+  return schema;
+}
+
+export function parseAs<T>(what: string, schema: z.ZodType<T>, raw: unknown): T {
+  const result = fastest(schema).safeParse(raw);
+  if (!result.success) throw new UnreadableError(what, result.error);
+  return result.data;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,63 @@
+import { z } from "zod";
+
+const count = z.int().min(0);
+const positive = z.int().min(1);
+const off = z.boolean().default(false);
+
+const cni = z.discriminatedUnion("mode", [
+  z.strictObject({
+    mode: z.literal("vpc-cni"),
+    prefixDelegation: off.describe("ENABLE_PREFIX_DELEGATION."),
+    customNetworking: off.describe("AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG."),
+    podEni: off.describe("ENABLE_POD_ENI."),
+    ipv6: off.describe("ENABLE_IPv6."),
+    maxEni: positive.optional().describe("MAX_ENI."),
+  }),
+  z.strictObject({
+    mode: z.literal("cilium-eni"),
+    prefixDelegation: off.describe("Whether Cilium assigns prefixes to ENIs."),
+    firstInterfaceIndex: count.default(0).describe("Cilium's first-interface-index: ENIs below it carry no pods."),
+    reservedAddresses: count.default(2).describe("Addresses that Cilium takes, for its router and its health check."),
+  }),
+  z.strictObject({
+    mode: z.literal("overlay"),
+    maskSize: z.int().min(8).max(30).default(24).describe("The prefix length of each node's IPv4 pod CIDR."),
+    reservedAddresses: count.default(2).describe("Addresses of that CIDR that no pod gets."),
+  }),
+]);
+
+const instanceType = z.strictObject({
+  enis: positive.describe("ENIs on the default network card."),
+  ipv4PerEni: positive.describe("IPv4 addresses on each ENI, the primary one included."),
+  hypervisor: z.enum(["nitro", "xen", "metal"]).optional().describe("Prefixes and IPv6 need nitro or metal."),
+  branchEnis: count.optional().describe("Branch ENIs, if the type supports a trunk."),
+  arch: z.enum(["amd64", "arm64"]).optional().describe("The processor's architecture."),
+  vcpus: positive.optional().describe("Without it, the type counts only for pools that name it."),
+  memoryMiB: positive.optional().describe("Memory, as EC2 states it."),
+  cpuManufacturer: z.string().optional().describe("The value of instance-cpu-manufacturer."),
+  localNvmeGB: positive.optional().describe("The total size of the local NVMe disks."),
+  gpuName: z.string().optional().describe("The value of instance-gpu-name."),
+  gpuManufacturer: z.string().optional().describe("The value of instance-gpu-manufacturer."),
+  gpuCount: count.optional().describe("The value of instance-gpu-count."),
+});
+
+/** The config keys that describe instance types and the CNI. */
+export const capacitySettings = {
+  cni: cni.optional().describe("The cluster's CNI. Without it, the kube-system/aws-node DaemonSet is read."),
+  hostNetworkPods: count.default(2).describe("Pods on every node that use the host network, and so need no address."),
+  reservedEnis: count.default(0).describe("Karpenter's RESERVED_ENIS setting."),
+  nodePools: z
+    .record(
+      z.string(),
+      z.strictObject({
+        cni: cni.optional().describe("The CNI on this pool's nodes."),
+        hostNetworkPods: count.optional().describe("Host-network pods on each of this pool's nodes."),
+      }),
+    )
+    .default({})
+    .describe("Settings of single NodePools, by name. They win over the cluster's."),
+  instanceTypes: z
+    .record(z.string().regex(/^[a-z0-9-]+\.[a-z0-9-]+$/, "not an instance type's name"), instanceType)
+    .default({})
+    .describe("Instance types to add to the built-in table, or to correct in it, by name."),
+};

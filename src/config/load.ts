@@ -1,0 +1,79 @@
+import { type Document, isMap, isScalar, LineCounter, parseDocument } from "yaml";
+import { z } from "zod";
+import { didYouMean } from "../capacity/spelling.ts";
+import { readText } from "../cluster/files/text.ts";
+import { formatPath, InputError, messageOf } from "../cluster/unreadable.ts";
+import { type Config, configSchema } from "./schema.ts";
+
+interface JsonSchema {
+  readonly properties?: Readonly<Record<string, JsonSchema>>;
+  readonly additionalProperties?: JsonSchema | boolean;
+  readonly propertyNames?: { readonly enum?: readonly string[] };
+  readonly items?: JsonSchema;
+  readonly anyOf?: readonly JsonSchema[];
+  readonly oneOf?: readonly JsonSchema[];
+}
+
+export function configJsonSchema(): object {
+  return z.toJSONSchema(configSchema, { io: "input", target: "draft-7" });
+}
+
+function keysAt(schema: JsonSchema | boolean | undefined, path: readonly PropertyKey[]): readonly string[] {
+  if (typeof schema !== "object") return [];
+  const choices = schema.anyOf ?? schema.oneOf;
+  if (choices) return choices.flatMap((choice) => keysAt(choice, path));
+  const [step, ...rest] = path;
+  if (step === undefined) return schema.propertyNames?.enum ?? Object.keys(schema.properties ?? {});
+  return keysAt(schema.items ?? schema.properties?.[String(step)] ?? schema.additionalProperties, rest);
+}
+
+/** Where the deepest key of the path that exists stands in the text. */
+function offsetOf(document: Document, path: readonly PropertyKey[]): number {
+  for (let depth = path.length; depth > 0; depth--) {
+    const parent = document.getIn(path.slice(0, depth - 1), true);
+    const pair = isMap(parent) && parent.items.find(({ key }) => isScalar(key) && key.value === path[depth - 1]);
+    if (pair && isScalar(pair.key)) return pair.key.range?.[0] ?? 0;
+  }
+  return 0;
+}
+
+function complaintsOf(issue: z.core.$ZodIssue): { path: readonly PropertyKey[]; message: string }[] {
+  const unknown = (path: readonly PropertyKey[]): { path: readonly PropertyKey[]; message: string } => {
+    const known = keysAt(configJsonSchema(), path.slice(0, -1));
+    const hint = didYouMean(String(path.at(-1)), known) || (known.length > 0 ? ` Known: ${known.join(", ")}.` : "");
+    return { path, message: `unknown key ${formatPath(path)}.${hint}` };
+  };
+  if (issue.code === "unrecognized_keys") return issue.keys.map((key) => unknown([...issue.path, key]));
+  const { message } = (issue.code === "invalid_key" && issue.issues[0]) || issue;
+  return [{ path: issue.path, message: `${formatPath(issue.path) || "the file"}: ${message}` }];
+}
+
+/** A section whose keys are all commented out reads as null, and means the same as no section. */
+function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (typeof value !== "object" || value === null) return value ?? undefined;
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, withoutNulls(inner)]));
+}
+
+export function parseConfig(text: string, file: string): Config {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { lineCounter, merge: true, prettyErrors: false });
+  const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
+  const [syntax] = document.errors;
+  if (syntax) throw new InputError(`${at(syntax.pos[0])}: ${syntax.message}`);
+
+  let raw: unknown;
+  try {
+    raw = withoutNulls(document.toJS());
+  } catch (error) {
+    throw new InputError(`${file}: ${error instanceof RangeError ? "an alias refers to itself" : messageOf(error)}`);
+  }
+  const result = configSchema.safeParse(raw ?? {});
+  if (result.success) return result.data;
+  const complaints = result.error.issues.flatMap(complaintsOf);
+  throw new InputError(complaints.map(({ path, message }) => `${at(offsetOf(document, path))}: ${message}`).join("\n"));
+}
+
+export function loadConfig(file: string | undefined): Config {
+  return file === undefined ? configSchema.parse({}) : parseConfig(readText(file), file);
+}
