@@ -1,0 +1,245 @@
+import { setImmediate } from "node:timers/promises";
+import { z } from "zod";
+import { Reservations } from "../capacity/reservations.ts";
+import { KINDS } from "../cluster/kinds.ts";
+import { keyOf, type Meta } from "../cluster/objects/fields.ts";
+import type { Node } from "../cluster/objects/node.ts";
+import { isTerminal, isWaiting, type Pod } from "../cluster/objects/pod.ts";
+import { messageOf, parseAs, UnreadableError } from "../cluster/unreadable.ts";
+import type { Change, Cluster, ClusterView } from "../cluster/view.ts";
+import type { Config, Mode } from "../config/schema.ts";
+import { type Decision, noted } from "../rules/decision.ts";
+import { activeRules } from "../rules/index.ts";
+import { claimsOf } from "../rules/ledger/claims.ts";
+import { ledgerOf } from "../rules/ledger/node-ledger.ts";
+import { identityOf, tenantOf } from "../rules/ledger/tenants.ts";
+import type { Binding, Context, Rule, Write } from "../rules/rule.ts";
+import { Lookup, LookupError } from "./lookup.ts";
+import { modeFor } from "./modes.ts";
+import { type Edit, patchFor } from "./patch.ts";
+import { Refusals } from "./refusals.ts";
+import { isBinding, type Request } from "./request.ts";
+import { failedOpen, inMode, NO_OBJECTION, objections, type RuledFinding, type Verdict } from "./verdict.ts";
+
+export interface EngineOptions {
+  readonly cluster: Cluster;
+  readonly config: Config;
+  /** Epoch milliseconds. */
+  readonly clock?: () => number;
+  readonly rules?: readonly Rule[];
+}
+
+/** The time for live reads, of the 2 s after which the API server goes on without us. */
+export const LOOKUP_DEADLINE_MS = 1000;
+
+/** A victim may take its whole grace period to go, and only then is its successor bound. */
+const PREEMPTION_MEMORY_MS = 15 * 60_000;
+
+const bindingSchema = z.object({
+  metadata: z
+    .object({ name: z.string().optional(), namespace: z.string().optional(), uid: z.string().optional() })
+    .optional(),
+  target: z.object({ name: z.string() }),
+});
+
+/** Runs the rules: fetches what is missing, then decides and reserves in one synchronous step. */
+export class Engine {
+  readonly cluster: Cluster;
+  readonly config: Config;
+  readonly rules: readonly Rule[];
+  readonly reservations = new Reservations();
+  readonly clock: () => number;
+  readonly refusals = new Refusals();
+  readonly #undecided = new Set<Promise<unknown>>();
+  readonly #preemptions = new Map<string, number>();
+
+  constructor({ cluster, config, clock = Date.now, rules = activeRules(config) }: EngineOptions) {
+    this.cluster = cluster;
+    this.config = config;
+    this.clock = clock;
+    this.rules = rules;
+    cluster.subscribe((change) => this.#follow(change));
+  }
+
+  /** Never rejects: whatever goes wrong, the write is allowed and the verdict says why. */
+  async review(request: Request, deadlineMs = LOOKUP_DEADLINE_MS): Promise<Verdict> {
+    try {
+      const judge = this.#judgeFor(request);
+      if (!judge) return NO_OBJECTION;
+      const staleness = this.cluster.staleness();
+      return staleness ? failedOpen("stale", staleness) : await judge(new Lookup(this.cluster, deadlineMs));
+    } catch (error) {
+      if (error instanceof LookupError) return failedOpen("lookup", error.message);
+      return failedOpen(error instanceof UnreadableError ? "unreadable" : "error", messageOf(error));
+    }
+  }
+
+  /** Enters a binding that another replica has allowed. If it cannot be looked up, the watch will show it soon. */
+  async enter(request: Request): Promise<void> {
+    const lookup = new Lookup(this.cluster, LOOKUP_DEADLINE_MS / 4);
+    const parties = request.dryRun ? undefined : await this.#partiesOf(request, lookup, true).catch(() => undefined);
+    if (!parties) return;
+    const context = this.context(lookup.view);
+    this.reservations.add(keyOf(parties.pod), parties.node.name, tenantOf(parties.pod, context), context.now);
+  }
+
+  /** Resolves once the bindings that are under review have been decided. */
+  async settled(): Promise<void> {
+    await Promise.allSettled(this.#undecided);
+    await setImmediate();
+  }
+
+  context(view: ClusterView = this.cluster.view): Context {
+    const now = this.clock();
+    const sawPreemptionOn = (node: string): boolean =>
+      now - (this.#preemptions.get(node) ?? Number.NEGATIVE_INFINITY) < PREEMPTION_MEMORY_MS;
+    const refusedOn: Context["refusedOn"] = (node, rule) => this.refusals.on(node, rule);
+    return { view, config: this.config, now, reservations: this.reservations, sawPreemptionOn, refusedOn };
+  }
+
+  #judgeFor(request: Request): ((lookup: Lookup) => Promise<Verdict>) | undefined {
+    const { phase, operation, group, kind, subResource } = request;
+    const isCreate = operation === "CREATE";
+    const uses = (hook: keyof Rule): boolean => this.rules.some((rule) => rule[hook]);
+    if (phase === "mutate") {
+      const isNewPod = group === "" && kind === "Pod" && isCreate && !subResource;
+      return isNewPod && uses("pod") ? (lookup) => this.#admit(request, lookup) : undefined;
+    }
+    if (isBinding(request)) {
+      return uses("binding") ? (lookup) => this.#bind(request, lookup) : undefined;
+    }
+    if (subResource || !(isCreate || operation === "UPDATE")) return undefined;
+    if (group === KINDS.EC2NodeClass.group && kind === "EC2NodeClass" && uses("nodeClass")) {
+      const write = writeOf(request, KINDS.EC2NodeClass.schema);
+      return (lookup) => this.#validate(write, lookup, (rule, context) => rule.nodeClass?.(write, context));
+    }
+    if (group === KINDS.NodePool.group && kind === "NodePool" && uses("nodePool")) {
+      const write = writeOf(request, KINDS.NodePool.schema);
+      return (lookup) => this.#validate(write, lookup, (rule, context) => rule.nodePool?.(write, context));
+    }
+    return undefined;
+  }
+
+  #ask(
+    object: Meta,
+    context: Context,
+    decide: (rule: Rule, mode: Mode) => Decision | undefined,
+    node?: Node,
+  ): RuledFinding[] {
+    const findings: RuledFinding[] = [];
+    for (const rule of this.rules) {
+      const mode = modeFor(rule.name, object, context, node);
+      const decision = mode === "off" ? undefined : decide(rule, mode);
+      if (decision?.length) findings.push(...inMode(rule.name, mode, decision));
+    }
+    return findings;
+  }
+
+  async #admit(request: Request, lookup: Lookup): Promise<Verdict> {
+    const parsed = parseAs("Pod", KINDS.Pod.schema, request.object);
+    const pod =
+      request.namespace && request.namespace !== parsed.namespace
+        ? { ...parsed, namespace: request.namespace }
+        : parsed;
+    const reading = lookup.storageOf(pod, "creation");
+    if (reading) await reading;
+    const context = this.context(lookup.view);
+    const claims = claimsOf(pod, context.view);
+    const edits: Edit[] = [];
+    const findings = this.#ask(pod, context, (rule, mode) => {
+      const decision = rule.pod?.(pod, context, claims) ?? [];
+      const { name, prefixes } = rule;
+      if (prefixes && mode === "enforce")
+        edits.push({ rule: name, prefixes, wanted: decision.filter((finding) => finding.outcome === "patched") });
+      return decision;
+    });
+    return { findings, patch: patchFor(request.object, edits) };
+  }
+
+  async #validate(
+    { object }: Write<Meta>,
+    lookup: Lookup,
+    decide: (rule: Rule, context: Context) => Decision | undefined,
+  ): Promise<Verdict> {
+    if (object.deleting) return NO_OBJECTION;
+    // A class and its pools are usually applied together, faster than the watch reports them.
+    await Promise.all([lookup.refreshAll("NodePool"), lookup.refreshAll("EC2NodeClass")]);
+    const context = this.context(lookup.view);
+    return { findings: this.#ask(object, context, (rule) => decide(rule, context)), patch: [] };
+  }
+
+  /**
+   * Finds the binding's pod and node. Undefined for one that the API server will reject, or that was forged. One that
+   * another replica allowed `mayBeDone` by now, and still be missing from the cache.
+   */
+  async #partiesOf(
+    request: Request,
+    lookup: Lookup,
+    mayBeDone = false,
+  ): Promise<Pick<Binding, "pod" | "node"> | undefined> {
+    const { metadata, target } = parseAs("Binding", bindingSchema, request.object);
+    const key = `${request.namespace || metadata?.namespace || "default"}/${request.name || metadata?.name}`;
+    const isMeant = (pod: Pod | undefined): pod is Pod =>
+      !!pod && (!metadata?.uid || !pod.uid || pod.uid === metadata.uid);
+    const cached = lookup.view.get("Pod", key);
+    const pod = isMeant(cached) && cached.gates.length === 0 ? cached : await lookup.refresh("Pod", key);
+    if (!isMeant(pod) || pod.gates.length > 0) return undefined;
+    if (!isWaiting(pod) && !(mayBeDone && pod.nodeName === target.name && !isTerminal(pod))) return undefined;
+    const node = lookup.view.get("Node", target.name) ?? (await lookup.refresh("Node", target.name));
+    const reading = node && lookup.storageOf(pod, "binding");
+    if (reading) await reading;
+    return node && { pod, node };
+  }
+
+  async #bind(request: Request, lookup: Lookup): Promise<Verdict> {
+    const finding = this.#partiesOf(request, lookup);
+    this.#undecided.add(finding);
+    const parties = await finding.finally(() => this.#undecided.delete(finding));
+    if (!parties) return NO_OBJECTION;
+
+    // From here to the reservation nothing may be awaited, or two pods could be given the same room.
+    const { pod, node } = parties;
+    const context = this.context(lookup.view);
+    const binding: Binding = { pod, node, tenant: tenantOf(pod, context), ledger: ledgerOf(node, context, pod) };
+    const decide = (rule: Rule, mode: Mode): Decision | undefined =>
+      this.#withDeadline(rule, mode, binding, context, request.dryRun);
+    const verdict = { findings: this.#ask(pod, context, decide, node), patch: [] };
+    const isBound = !request.dryRun && objections(verdict).length === 0;
+    if (isBound) this.reservations.add(keyOf(pod), node.name, binding.tenant, context.now);
+    return verdict;
+  }
+
+  #withDeadline(rule: Rule, mode: Mode, binding: Binding, context: Context, dryRun = false): Decision | undefined {
+    const { pod, node } = binding;
+    return rule.binding?.(binding, context).flatMap((finding) => {
+      if (finding.outcome !== "refused") return finding;
+      if (mode === "warn") return [finding, noted("Pod", pod, "WouldRefuse", finding.message)];
+      const refusal = { rule: rule.name, pod: keyOf(pod), uid: identityOf(pod), node: node.name, at: context.now };
+      const waited = this.refusals.waited(refusal);
+      if (waited >= finding.patienceMs) {
+        const why = `Allowed: it has been refused for ${Math.round(waited / 1000)} s.`;
+        return noted("Pod", pod, "RefusalExpired", `${finding.message} ${why}`);
+      }
+      if (!dryRun) this.refusals.record(refusal);
+      return finding;
+    });
+  }
+
+  #follow({ kind, before, after }: Change): void {
+    if (kind === "Node" && before && !after) this.#preemptions.delete(before.name);
+    if (kind !== "Pod") return;
+    if (before && before.uid !== after?.uid) this.reservations.release(identityOf(before));
+    if (!after?.nodeName) return;
+    const reserved = this.reservations.of(identityOf(after));
+    if (reserved && (reserved.node !== after.nodeName || isTerminal(after)))
+      this.reservations.release(identityOf(after));
+    if (after.preempted) this.#preemptions.set(after.nodeName, this.clock());
+  }
+}
+
+function writeOf<T>({ kind, object, oldObject }: Request, schema: z.ZodType<T>): Write<T> {
+  return {
+    object: parseAs(kind, schema, object),
+    previous: oldObject ? parseAs(`old ${kind}`, schema, oldObject) : undefined,
+  };
+}

@@ -1,0 +1,80 @@
+import type { Kind, Objects } from "../cluster/kinds.ts";
+import type { Pod } from "../cluster/objects/pod.ts";
+import { Overlay } from "../cluster/overlay.ts";
+import type { Cluster, ClusterView } from "../cluster/view.ts";
+
+/** One review's view: the cache, and on top of it what had to be read live. All its reads share one deadline. */
+export class Lookup {
+  readonly #cluster: Cluster;
+  readonly #deadlineMs: number;
+  #overlay: Overlay | undefined;
+  #signal: AbortSignal | undefined;
+
+  constructor(cluster: Cluster, deadlineMs: number) {
+    this.#cluster = cluster;
+    this.#deadlineMs = deadlineMs;
+  }
+
+  get view(): ClusterView {
+    return this.#overlay ?? this.#cluster.view;
+  }
+
+  /** Reads an object past the cache. */
+  async refresh<K extends Kind>(kind: K, key: string): Promise<Objects[K] | undefined> {
+    const object = await this.#inTime(`${kind} ${JSON.stringify(key)}`, (signal) =>
+      this.#cluster.read(kind, key, signal),
+    );
+    this.#overlay ??= new Overlay(this.#cluster.view);
+    this.#overlay.put(kind, key, object);
+    return object;
+  }
+
+  async refreshAll(kind: Kind): Promise<void> {
+    if (!this.#cluster.readAll) return;
+    const readAll = this.#cluster.readAll.bind(this.#cluster);
+    const objects = await this.#inTime(`${kind}s`, (signal) => readAll(kind, signal));
+    this.#overlay ??= new Overlay(this.#cluster.view);
+    this.#overlay.putAll(kind, objects);
+  }
+
+  /**
+   * Reads what the cache lacks of a pod's storage; undefined if it lacks nothing. At binding time every claim is bound,
+   * so one that the cache shows unbound is out of date.
+   */
+  storageOf(pod: Pod, moment: "creation" | "binding"): Promise<unknown> | undefined {
+    const reads: Promise<unknown>[] = [];
+    for (const { name, template } of pod.claims) {
+      if (!name || (template && moment === "creation")) continue;
+      const key = `${pod.namespace}/${name}`;
+      const claim = this.view.get("PersistentVolumeClaim", key);
+      const outdated = !claim || claim.deleting || (moment === "binding" && !claim.volumeName);
+      const read = outdated
+        ? this.refresh("PersistentVolumeClaim", key).then((fresh) => fresh && this.#behind(fresh))
+        : this.#behind(claim);
+      if (read) reads.push(read);
+    }
+    return reads.length > 0 ? Promise.all(reads) : undefined;
+  }
+
+  #behind({ volumeName }: Objects["PersistentVolumeClaim"]): Promise<unknown> | undefined {
+    if (!volumeName || this.view.get("PersistentVolume", volumeName)) return undefined;
+    return this.refresh("PersistentVolume", volumeName);
+  }
+
+  /** Ends at the deadline even if the read ignores its signal. */
+  #inTime<T>(what: string, read: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    this.#signal ??= AbortSignal.timeout(Math.max(0, Math.floor(this.#deadlineMs)));
+    const signal = this.#signal;
+    return new Promise<T>((resolve, reject) => {
+      const fail = (why: string): void => reject(new LookupError(`could not read ${what}: ${why}`));
+      const late = (): void => fail(`no answer in ${Math.floor(this.#deadlineMs)} ms`);
+      if (signal.aborted) return late();
+      signal.addEventListener("abort", late, { once: true });
+      read(signal)
+        .then(resolve, (error: unknown) => fail(error instanceof Error ? error.message : String(error)))
+        .finally(() => signal.removeEventListener("abort", late));
+    });
+  }
+}
+
+export class LookupError extends Error {}

@@ -1,0 +1,21 @@
+import { NODE_POOL } from "../capacity/instances/labels.ts";
+import type { Meta } from "../cluster/objects/fields.ts";
+import type { Node } from "../cluster/objects/node.ts";
+import { type Mode, modeOf, type RuleName } from "../config/schema.ts";
+import { type Facts, skips } from "../rules/rule.ts";
+
+/** A rule's mode for what happens on a node. Outside the config's `nodeSelector` it only warns. */
+export function modeOn(rule: RuleName, node: Node, { view, config }: Facts): Mode {
+  const mode = modeOf(config, rule);
+  const poolName = node.labels[NODE_POOL];
+  const pool = poolName === undefined ? undefined : view.get("NodePool", poolName);
+  if (mode === "off" || (pool && skips(pool, rule))) return "off";
+  for (const key in config.nodeSelector) if (node.labels[key] !== config.nodeSelector[key]) return "warn";
+  return mode;
+}
+
+/** A rule's mode for an object, which may be about to go to a node, or be on one. */
+export function modeFor(rule: RuleName, object: Meta, facts: Facts, node?: Node): Mode {
+  if (skips(object, rule)) return "off";
+  return node ? modeOn(rule, node, facts) : modeOf(facts.config, rule);
+}

@@ -1,0 +1,66 @@
+import type { RuleName } from "../config/schema.ts";
+
+/** The scheduler retries a refused pod within 10 s. A longer gap was spent waiting for a node, and does not count. */
+const LONGEST_RETRY_MS = 15_000;
+
+/** Longer than the 5 minutes for which the scheduler may set an unschedulable pod aside. */
+const FORGET_MS = 15 * 60_000;
+
+export interface Refusal {
+  readonly rule: RuleName;
+  /** `namespace/name`. */
+  readonly pod: string;
+  readonly uid: string;
+  readonly node: string;
+  readonly at: number;
+}
+
+interface Entry extends Refusal {
+  readonly waited: number;
+}
+
+function keyOf({ rule, uid }: Refusal): string {
+  return `${rule}/${uid}`;
+}
+
+/** How long each pod has been refused, so that every refusal ends; and where it was refused last. */
+export class Refusals {
+  /** Oldest first. */
+  readonly #entries = new Map<string, Entry>();
+  readonly #byNode = new Map<string, Set<Entry>>();
+  readonly #listeners = new Set<(node: string) => void>();
+
+  subscribe(listener: (node: string) => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** How long the pod will have been refused, with this refusal. */
+  waited(refusal: Refusal): number {
+    const known = this.#entries.get(keyOf(refusal));
+    return known ? known.waited + Math.min(Math.max(0, refusal.at - known.at), LONGEST_RETRY_MS) : 0;
+  }
+
+  record(refusal: Refusal): void {
+    const entry = { ...refusal, waited: this.waited(refusal) };
+    this.#forget(this.#entries.get(keyOf(refusal)));
+    this.#entries.set(keyOf(entry), entry);
+    this.#byNode.set(entry.node, (this.#byNode.get(entry.node) ?? new Set<Entry>()).add(entry));
+    for (const oldest of this.#entries.values()) {
+      if (refusal.at - oldest.at < FORGET_MS) break;
+      this.#forget(oldest);
+    }
+    for (const listener of this.#listeners) listener(entry.node);
+  }
+
+  on(node: string, rule: RuleName): Refusal[] {
+    return [...(this.#byNode.get(node) ?? [])].filter((entry) => entry.rule === rule);
+  }
+
+  #forget(entry: Entry | undefined): void {
+    if (!entry) return;
+    this.#entries.delete(keyOf(entry));
+    const onNode = this.#byNode.get(entry.node);
+    if (onNode?.delete(entry) && onNode.size === 0) this.#byNode.delete(entry.node);
+  }
+}

@@ -1,0 +1,24 @@
+/** One write that the API server is about to make. */
+export interface Request {
+  readonly phase: "mutate" | "validate";
+  readonly operation: string;
+  readonly group: string;
+  readonly kind: string;
+  readonly subResource?: string;
+  readonly namespace?: string;
+  readonly name?: string;
+  readonly object: unknown;
+  readonly oldObject?: unknown;
+  readonly dryRun?: boolean;
+}
+
+export function isBinding({ phase, operation, group, kind }: Request): boolean {
+  return phase === "validate" && operation === "CREATE" && group === "" && kind === "Binding";
+}
+
+/** `pod` is `namespace/name`. */
+export function bindingRequest(pod: string, uid: string, node: string): Request {
+  const [namespace, name] = pod.split("/");
+  const object = { metadata: { uid }, target: { name: node } };
+  return { phase: "validate", operation: "CREATE", group: "", kind: "Binding", namespace, name, object };
+}

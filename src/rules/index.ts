@@ -1,0 +1,24 @@
+import type { Kind } from "../cluster/kinds.ts";
+import { type Config, modeOf } from "../config/schema.ts";
+import { companionSlots } from "./companion-slots.ts";
+import { localDisks } from "./local-disks.ts";
+import { lostDisks } from "./lost-disks.ts";
+import { maxPods } from "./max-pods.ts";
+import { nodeAddresses } from "./node-addresses.ts";
+import { nodeReadiness } from "./node-readiness.ts";
+import type { Rule } from "./rule.ts";
+
+export const RULES: readonly Rule[] = [companionSlots, localDisks, maxPods, nodeAddresses, nodeReadiness, lostDisks];
+
+export function activeRules(config: Config): readonly Rule[] {
+  return RULES.filter(({ name }) => modeOf(config, name) !== "off");
+}
+
+export function kindsRead(config: Config): Kind[] {
+  return [...new Set(activeRules(config).flatMap(({ reads }) => reads))];
+}
+
+/** The kinds that verdicts rest on. NodeClaims only say when to let a held node go. */
+export function kindsJudged(config: Config): Kind[] {
+  return kindsRead(config).filter((kind) => kind !== "NodeClaim");
+}

@@ -1,0 +1,86 @@
+import { type Expression, HOSTNAME, type Labels } from "../capacity/placement.ts";
+import { first } from "../cluster/derived.ts";
+import type { Node } from "../cluster/objects/node.ts";
+import { isWaiting, type Pod, SYSTEM_CRITICAL } from "../cluster/objects/pod.ts";
+import type { ClusterView } from "../cluster/view.ts";
+import { type Finding, type PodTerm, warned } from "./decision.ts";
+import { podsAwaitingDisks } from "./ledger/claims.ts";
+import type { Facts } from "./rule.ts";
+
+/** How the keys of the labels on a carrier start. */
+export const MARKER = {
+  /** The node cannot hold this shape of need. */
+  full: "slotkeeper.io/full.",
+  /** The node runs a companion that a pod with this mount would share. */
+  mount: "slotkeeper.io/mount.",
+  /** The node lacks free disks of this class. */
+  noDisk: "slotkeeper.io/no-disk",
+} as const;
+
+export function isMarker(key: string): boolean {
+  return Object.values(MARKER).some((prefix) => key.startsWith(prefix));
+}
+
+/** Keeps a pod off the nodes that show `marker`, unless they show one of `passes` too. */
+export function markerTerm(marker: string, passes: readonly string[], { config }: Facts): PodTerm {
+  const matchExpressions: Expression[] = [
+    { key: marker, operator: "Exists" },
+    ...passes.map((key) => ({ key, operator: "DoesNotExist" })),
+  ];
+  return { labelSelector: { matchExpressions }, namespaces: [config.markers.namespace], topologyKey: HOSTNAME };
+}
+
+export function hasTermAgainst(pod: Pod, prefix: string): boolean {
+  return pod.repels.some(([marker]) => marker?.key.startsWith(prefix));
+}
+
+/** Anyone who can create a pod can name a new marker, so the labels on a carrier need a bound. */
+const MOST_MARKERS = 128;
+
+/** The markers that pods have terms against, those of waiting pods first. */
+export function markersInUse(prefix: string, view: ClusterView): string[] {
+  const keys = new Set([...view.values("waitingPodsByRepelledLabel"), ...view.values("podsByRepelledLabel")]);
+  return [...keys].filter((key) => key.startsWith(prefix)).slice(0, MOST_MARKERS);
+}
+
+/** A warning, if the terms would put the pod under a quota that the user never meant it to fall under. */
+export function quotaObjection(pod: Pod, view: ClusterView): Finding | undefined {
+  const quota = first(view.find("affinityQuotasByNamespace", pod.namespace));
+  return (
+    quota &&
+    warned(`No anti-affinity added: ResourceQuota ${JSON.stringify(quota.name)} limits CrossNamespacePodAffinity.`)
+  );
+}
+
+export function markersOn(pod: Pod): Labels {
+  return Object.fromEntries(Object.entries(pod.labels).filter(([key]) => isMarker(key)));
+}
+
+/** The pod that carries a node's markers: one that nothing can preempt. It stays the same for as long as it can. */
+export function carrierOf(node: Node, { view, config }: Facts): Pod | undefined {
+  const isMarked = (pod: Pod): number => Number(Object.keys(pod.labels).some(isMarker));
+  return [...view.find("podsByNode", node.name)]
+    .filter((pod) => pod.namespace === config.markers.namespace && pod.owner?.kind === "DaemonSet")
+    .filter((pod) => pod.nodeName && !pod.deleting && pod.priority >= SYSTEM_CRITICAL)
+    .sort((a, b) => isMarked(b) - isMarked(a) || b.priority - a.priority || a.name.localeCompare(b.name))
+    .at(0);
+}
+
+/**
+ * Opens the markers to the waiting pods that can go to no other node. Kept out, such a pod would be Unschedulable for
+ * good, and the autoscaler would launch nodes that it cannot use. Where its term allows, only that pod is let through.
+ */
+export function openedToPinnedPods(markers: Labels, node: Node, view: ClusterView): Labels {
+  if (Object.keys(markers).length === 0) return markers;
+  const opened = { ...markers };
+  const targeted = [...view.find("podsByNode", node.name)].filter(isWaiting);
+  for (const pod of [...targeted, ...podsAwaitingDisks(node, view)]) {
+    for (const [marker, ...rest] of pod.repels) {
+      if (!marker || opened[marker.key] === undefined || marker.key.startsWith(MARKER.mount)) continue;
+      const pass = rest.find(({ key }) => key.startsWith(MARKER.mount));
+      if (pass) opened[pass.key] = "true";
+      else delete opened[marker.key];
+    }
+  }
+  return opened;
+}

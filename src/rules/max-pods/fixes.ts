@@ -1,0 +1,111 @@
+import type { InstanceType } from "../../capacity/instances/catalog.ts";
+import { labelOf } from "../../capacity/instances/labels.ts";
+import { meetsMinValues } from "../../capacity/instances/launchable.ts";
+import { settingOf } from "../../capacity/max-pods/kubelet.ts";
+import { type Expression, INSTANCE_TYPE } from "../../capacity/placement.ts";
+import type { Fleet } from "../pools.ts";
+import { type Assessment, assess, highestSafe } from "./conflicts.ts";
+
+type Narrowing = readonly Expression[];
+
+/** Each is enough alone: it leaves no conflict, and a type to launch. */
+export interface Fixes {
+  readonly remove: boolean;
+  readonly maxPods: number | undefined;
+  /** Empty if none helps. */
+  readonly requirements: Narrowing;
+  /** Prefix delegation, and the requirements that have to go with it, if any. */
+  readonly prefixes: { readonly requirements: Narrowing } | undefined;
+}
+
+/** The most values that a requirement may list and still be read at a glance. */
+const MAX_LISTED = 8;
+/** A longer fix has to keep this many times the types of a shorter one. */
+const WORTH_A_LINE = 1.25;
+
+/** How many types the fleet can launch, or 0 if any of them conflicts. */
+function soundTypes(fleet: Fleet): number {
+  const { types, conflicts, failure } = assess(fleet);
+  return conflicts.length === 0 && !failure && meetsMinValues(types, fleet.launch) ? types.length : 0;
+}
+
+function withoutSetting(fleet: Fleet): Fleet {
+  const { boot } = fleet;
+  const removed = settingOf(boot).source === "userData" ? { userData: {} } : { maxPods: undefined };
+  return { ...fleet, boot: { ...boot, ...removed } };
+}
+
+/** Sets of requirements that may drop the conflicting types, the simplest first. */
+function candidates({ launch: { provider } }: Fleet, { types, conflicts }: Assessment): readonly Narrowing[] {
+  const listing = (key: string, operator: string, of: readonly InstanceType[]): Narrowing => {
+    const values = new Set<string>();
+    for (const type of of) {
+      const value = labelOf(type, key, provider);
+      if (!value || values.add(value).size > MAX_LISTED) return [];
+    }
+    return values.size > 0 ? [{ key, operator, values: [...values] }] : [];
+  };
+  const largerThan = (type: InstanceType | undefined): Narrowing =>
+    type ? [{ key: `${provider}/instance-cpu`, operator: "Gt", values: [String(type.vcpus ?? 0)] }] : [];
+  const family = `${provider}/instance-family`;
+  const bad = conflicts.map(({ type }) => type).sort((a, b) => (b.vcpus ?? 0) - (a.vcpus ?? 0));
+  const conflicting = new Set(bad);
+  const good = types.filter((type) => !conflicting.has(type)).slice(0, MAX_LISTED);
+  const modern = bad.filter(({ hypervisor }) => hypervisor !== "xen");
+  const noXen: Narrowing =
+    modern.length < bad.length ? [{ key: `${provider}/instance-hypervisor`, operator: "NotIn", values: ["xen"] }] : [];
+  // A few very large types have few ENIs on their default card. Naming their families lets the vCPU bound stay low.
+  const named = new Set<string | undefined>();
+  const bound = modern.find((type) => named.add(labelOf(type, family, provider)).size > MAX_LISTED);
+  const outliers = modern.filter(({ vcpus = 0 }) => vcpus > (bound?.vcpus ?? 0));
+  return [
+    largerThan(bad[0]),
+    listing(INSTANCE_TYPE, "NotIn", bad),
+    listing(`${provider}/instance-size`, "NotIn", bad),
+    listing(family, "NotIn", bad),
+    listing(INSTANCE_TYPE, "In", good),
+    [...noXen, ...largerThan(modern[0])],
+    [...noXen, ...largerThan(bound), ...listing(family, "NotIn", outliers)],
+  ].filter((requirements) => requirements.length > 0);
+}
+
+/** The requirements that drop every conflicting type and keep the most others. */
+function narrowing(fleet: Fleet, assessment: Assessment): Narrowing {
+  const { launch } = fleet;
+  let best: Narrowing = [];
+  let kept = 0;
+  for (const candidate of fleet.pool ? candidates(fleet, assessment) : []) {
+    const count = soundTypes({ ...fleet, launch: { ...launch, requirements: [...launch.requirements, ...candidate] } });
+    if (count > kept * (candidate.length > best.length ? WORTH_A_LINE : 1)) [best, kept] = [candidate, count];
+  }
+  return best;
+}
+
+function prefixes(fleet: Fleet, before: Assessment): Fixes["prefixes"] {
+  const { network } = fleet;
+  if (!network || !("prefixDelegation" in network.cni) || network.cni.prefixDelegation) return undefined;
+  const delegating = { ...fleet, network: { ...network, cni: { ...network.cni, prefixDelegation: true } } };
+  const after = assess(delegating);
+  // A class without a pool needs only one type that fits.
+  if (after.conflicts.length < (fleet.pool ? 1 : after.types.length)) return { requirements: [] };
+  const requirements = after.conflicts.length < before.conflicts.length ? narrowing(delegating, after) : [];
+  return requirements.length > 0 ? { requirements } : undefined;
+}
+
+/** The fixes that change the setting itself, which every fleet in `sharing` would feel. */
+export function settingFixes(sharing: readonly Fleet[]): Pick<Fixes, "remove" | "maxPods"> {
+  const safe = highestSafe(sharing);
+  // A node with room for its host-network pods alone runs no workload.
+  const useful = sharing.every(({ network }) => safe > (network?.hostNetworkPods ?? 0));
+  return {
+    // What a custom AMI does when left alone is not known.
+    remove: sharing.every(
+      (fleet) => fleet.boot.family !== "Custom" && assess(withoutSetting(fleet)).conflicts.length === 0,
+    ),
+    maxPods: useful && Number.isFinite(safe) ? safe : undefined,
+  };
+}
+
+export function fleetFixes(fleet: Fleet, assessment: Assessment): Pick<Fixes, "requirements" | "prefixes"> {
+  return { requirements: narrowing(fleet, assessment), prefixes: prefixes(fleet, assessment) };
+}
