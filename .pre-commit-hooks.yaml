@@ -1,0 +1,9 @@
+- id: slotkeeper
+  name: slotkeeper check
+  description: Runs slotkeeper's admission rules over Kubernetes manifests.
+  language: node
+  entry: slotkeeper check
+  # A class and its pools are each other's context, so the whole tree is checked and not only the changed files.
+  args: [.]
+  pass_filenames: false
+  files: (?i)\.(ya?ml|json)$
