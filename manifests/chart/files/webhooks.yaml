@@ -1,0 +1,106 @@
+# Written by `npm run manifests`. Do not edit.
+configurations:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingWebhookConfiguration
+    metadata:
+      name: slotkeeper
+      labels:
+        app.kubernetes.io/name: slotkeeper
+    webhooks:
+      - name: pods.slotkeeper.io
+        clientConfig:
+          service:
+            name: slotkeeper
+            path: /mutate
+        rules:
+          - apiGroups:
+              - ""
+            apiVersions:
+              - v1
+            operations:
+              - CREATE
+            resources:
+              - pods
+            scope: Namespaced
+        matchConditions:
+          - name: has-storage
+            expression: has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi))
+        reinvocationPolicy: IfNeeded
+        sideEffects: NoneOnDryRun
+        namespaceSelector:
+          matchExpressions:
+            - key: kubernetes.io/metadata.name
+              operator: NotIn
+              values:
+                - slotkeeper
+        admissionReviewVersions:
+          - v1
+        failurePolicy: Ignore
+        timeoutSeconds: 2
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingWebhookConfiguration
+    metadata:
+      name: slotkeeper
+      labels:
+        app.kubernetes.io/name: slotkeeper
+    webhooks:
+      - name: bindings.slotkeeper.io
+        clientConfig:
+          service:
+            name: slotkeeper
+            path: /validate
+        rules:
+          - apiGroups:
+              - ""
+            apiVersions:
+              - v1
+            operations:
+              - CREATE
+            resources:
+              - pods/binding
+              - bindings
+            scope: Namespaced
+        sideEffects: NoneOnDryRun
+        namespaceSelector:
+          matchExpressions:
+            - key: kubernetes.io/metadata.name
+              operator: NotIn
+              values:
+                - slotkeeper
+        admissionReviewVersions:
+          - v1
+        failurePolicy: Ignore
+        timeoutSeconds: 2
+      - name: karpenter.slotkeeper.io
+        clientConfig:
+          service:
+            name: slotkeeper
+            path: /validate
+        rules:
+          - apiGroups:
+              - karpenter.k8s.aws
+            apiVersions:
+              - v1
+              - v1beta1
+            operations:
+              - CREATE
+              - UPDATE
+            resources:
+              - ec2nodeclasses
+            scope: Cluster
+          - apiGroups:
+              - karpenter.sh
+            apiVersions:
+              - v1
+              - v1beta1
+            operations:
+              - CREATE
+              - UPDATE
+            resources:
+              - nodepools
+            scope: Cluster
+        sideEffects: None
+        admissionReviewVersions:
+          - v1
+        failurePolicy: Ignore
+        timeoutSeconds: 2

@@ -1,0 +1,97 @@
+{{- define "slotkeeper.hook" -}}
+name: slotkeeper-cleanup
+labels:
+  app.kubernetes.io/name: slotkeeper
+  app.kubernetes.io/component: cleanup
+annotations:
+  helm.sh/hook: pre-delete
+  helm.sh/hook-weight: {{ quote . }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+{{- if .Values.cleanupHook.enabled }}
+{{- $namespace := quote .Release.Namespace }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "slotkeeper.hook" 0 | nindent 2 }}
+  namespace: {{ $namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "slotkeeper.hook" 0 | nindent 2 }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [slotkeeper]
+    verbs: [get, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "slotkeeper.hook" 0 | nindent 2 }}
+  namespace: {{ $namespace }}
+rules:
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [slotkeeper]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [slotkeeper-tls]
+    verbs: [get, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [slotkeeper]
+    verbs: [get, delete]
+  {{- /* Forecast pods may be left from when launchAhead was on. */}}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+{{- range $kind := list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- include "slotkeeper.hook" 1 | nindent 2 }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $namespace }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: slotkeeper-cleanup}
+subjects:
+  - {kind: ServiceAccount, name: slotkeeper-cleanup, namespace: {{ $namespace }}}
+{{- end }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "slotkeeper.hook" 2 | nindent 2 }}
+  namespace: {{ $namespace }}
+spec:
+  backoffLimit: 2
+  activeDeadlineSeconds: 280
+  template:
+    metadata:
+      {{- /* Not the server's labels: `cleanup` waits until every pod with those has gone. */}}
+      labels:
+        {{- $labels := dict "app.kubernetes.io/name" "slotkeeper" "app.kubernetes.io/component" "cleanup" }}
+        {{- merge $labels .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: slotkeeper-cleanup
+      restartPolicy: Never
+      {{- include "slotkeeper.pod" . | nindent 6 }}
+      containers:
+        - name: cleanup
+          {{- include "slotkeeper.container" . | nindent 10 }}
+          args: [cleanup, --scale-down]
+{{- end }}

@@ -1,0 +1,54 @@
+import { execFileSync } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import { parseAllDocuments, stringify } from "yaml";
+import { KINDS } from "../../src/cluster/kinds.ts";
+import { NAME } from "../../src/cluster/live/installation.ts";
+import { RULES } from "../../src/rules/index.ts";
+import { webhookConfigurations } from "../../src/server/webhooks.ts";
+import { valuesSchema } from "./values-schema.ts";
+
+export const MANIFESTS = fileURLToPath(new URL("../../manifests/", import.meta.url));
+
+/** Content, by the path under manifests/. */
+export type Files = Readonly<Record<string, string>>;
+
+function yamlFile(...documents: readonly unknown[]): string {
+  // Helm and kubectl read YAML 1.1, in which a bare `off` is a boolean.
+  const texts = documents.map((each) =>
+    stringify(each, { version: "1.1", aliasDuplicateObjects: false, lineWidth: 0 }),
+  );
+  return `# Written by \`npm run manifests\`. Do not edit.\n${texts.join("---\n")}`;
+}
+
+/** What the chart takes from the source code. */
+export function chartFiles(): Files {
+  // The template completes each service, and replaces the excluded namespaces.
+  const webhooks = webhookConfigurations({
+    clientConfig: (path) => ({ service: { name: NAME, path } }),
+    excludedNamespaces: [NAME],
+  });
+  const rules = RULES.map(({ name, reads, stranded }) => ({
+    name,
+    evicts: stranded !== undefined,
+    reads: reads.map((kind) => ({ group: KINDS[kind].group, resource: KINDS[kind].plural })),
+  }));
+  return {
+    "chart/files/webhooks.yaml": yamlFile({ configurations: webhooks }),
+    "chart/files/rules.yaml": yamlFile({ rules }),
+    "chart/values.schema.json": `${JSON.stringify(valuesSchema(), null, 2)}\n`,
+  };
+}
+
+/** The chart as it is on disk, with its default values. */
+export function plainFiles(helm: string): Files {
+  const render = (...flags: string[]): unknown[] => {
+    const args = ["template", NAME, `${MANIFESTS}chart`, "--namespace", NAME, ...flags];
+    return parseAllDocuments(execFileSync(helm, args, { encoding: "utf8" })).flatMap((each) => each.toJS() ?? []);
+  };
+  const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
+  const namespace = { apiVersion: "v1", kind: "Namespace", metadata: { name: NAME, labels } };
+  return {
+    "plain/slotkeeper.yaml": yamlFile(namespace, ...render("--no-hooks")),
+    "cleanup/cleanup.yaml": yamlFile(...render("--show-only", "templates/cleanup.yaml")),
+  };
+}
