@@ -1,0 +1,82 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect } from "vitest";
+import type { Cluster } from "../support/cluster/cluster.ts";
+import { deployment, pod } from "../support/cluster/manifests.ts";
+import { strandedPods } from "../support/cluster/mountpoint.ts";
+import { C6A_LARGE, HOSTNAME, withSlots } from "../support/cluster/node-types.ts";
+import { isRunning, nodeOf } from "../support/cluster/pods.ts";
+import { eventsOf, strandedGauge } from "../support/cluster/reports.ts";
+import { test } from "../support/cluster/vitest.ts";
+import { waitFor } from "../support/cluster/wait.ts";
+
+const CAUSE = "no-companion-room";
+const THREE_SLOTS = withSlots(C6A_LARGE, 3);
+const READS = { claims: ["data"] };
+
+const podsOf = (cluster: Cluster, app: string) =>
+  cluster.workloads().filter(({ metadata }) => metadata?.labels?.app === app);
+
+/** Four full nodes without a companion. The first has the pods that must stay, the rest a web replica each. */
+async function strand(cluster: Cluster) {
+  const { api } = cluster;
+  await cluster.addDaemons(1);
+  await cluster.addBuckets(["data"]);
+  const [first = ""] = await cluster.addNodes(withSlots(C6A_LARGE, 4));
+  const tied = deployment("tied", 1, { ...READS, spec: { nodeSelector: { [HOSTNAME]: first } } });
+  await api.createAll([pod("bare", READS), deployment("started", 1, READS), tied]);
+  await waitFor("three pods to be placed", () => cluster.workloads().filter(nodeOf).length === 3);
+  for (const each of podsOf(cluster, "started")) await api.patch(each, { status: { phase: "Running" } }, "status");
+
+  const nodes = await cluster.addNodes(THREE_SLOTS, 3);
+  await api.createAll(nodes.map((nodeName) => pod(`filler-${nodeName}`, { spec: { nodeName } })));
+  await waitFor("the fillers to run", () => cluster.workloads().filter(isRunning).length === 4);
+  await api.create(deployment("web", 3, READS));
+  await waitFor("the replicas to be placed", () => podsOf(cluster, "web").filter(nodeOf).length === 3);
+  await cluster.startMountpoint();
+  await waitFor("five pods to strand", () => strandedPods(cluster).length === 5);
+  return podsOf(cluster, "web").map(({ metadata }) => metadata?.name);
+}
+
+function install(cluster: Cluster, stranded: object, rules = {}) {
+  return cluster.startSlotkeeper({
+    config: { rules, metrics: { port: 0 }, stranded: { afterSeconds: 1, ...stranded } },
+  });
+}
+
+test("pods stranded before the install are reported, and evicted only on request", async ({ cluster }) => {
+  const { api } = cluster;
+  const replicas = await strand(cluster);
+  const autoscaler = await cluster.startAutoscaler({ types: [C6A_LARGE] });
+
+  const off = await install(cluster, { evict: true }, { "companion-slots": "off" });
+  await sleep(2000);
+  expect(await strandedGauge(off, CAUSE)).toBe(0);
+  expect((await eventsOf(api, "NoRoomForCompanion")).size).toBe(0);
+  expect(strandedPods(cluster)).toHaveLength(5);
+  await off.stop();
+
+  const byDefault = await install(cluster, {});
+  await waitFor("five Events", async () => (await eventsOf(api, "NoRoomForCompanion")).size >= 5);
+  await sleep(2000);
+  const events = await eventsOf(api, "NoRoomForCompanion");
+  expect([...events.keys()].sort()).toEqual(["bare", podsOf(cluster, "tied")[0]?.metadata?.name, ...replicas].sort());
+  expect(events.get("bare")).toMatch(/s3\.csi\.aws\.com.*"node-1" has no room/);
+  expect(await strandedGauge(byDefault, CAUSE)).toBe(5);
+  expect(cluster.lostPods.size).toBe(0);
+  expect(autoscaler.launches).toEqual([]);
+  await byDefault.stop();
+
+  const intervalMs = 2000;
+  const evicting = await install(cluster, { afterSeconds: 4, evict: true, evictionsPerMinute: 60_000 / intervalMs });
+  await waitFor("every replica to run", () => podsOf(cluster, "web").filter(isRunning).length === 3);
+  await sleep(intervalMs + 500);
+  expect([...cluster.lostPods.values()].sort()).toEqual(replicas.map((name) => `default/${name}`).sort());
+  expect([...(await eventsOf(api, "EvictedStrandedPod")).keys()].sort()).toEqual(replicas.toSorted());
+  expect(await strandedGauge(evicting, CAUSE)).toBe(2);
+
+  const evictions = evicting.logs().filter(({ msg }) => msg === "evicted a stranded pod");
+  const times = evictions.map(({ time }) => new Date(time as string | number).getTime());
+  expect(times).toHaveLength(3);
+  // A line is logged when the answer comes, and the first answer may be the slowest.
+  expect(Math.max(...times) - Math.min(...times)).toBeGreaterThan(1.5 * intervalMs);
+});

@@ -1,0 +1,158 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import {
+  chmodSync,
+  copyFileSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, dirname, join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import supertest from "supertest";
+import { expect, onTestFinished, test } from "vitest";
+import { writeCertificate } from "../support/cluster/certificate.ts";
+import { run, succeeded } from "../support/cluster/processes.ts";
+
+const NPM = { npm_config_audit: "false", npm_config_fund: "false", npm_config_prefer_offline: "true" };
+const sh = async (cwd, line) => succeeded(line, await run("sh", ["-c", line], { cwd, env: NPM })).stdout;
+
+function scratch() {
+  const folder = mkdtempSync(join(tmpdir(), "slotkeeper-package-"));
+  chmodSync(folder, 0o755);
+  cpSync("examples", join(folder, "examples"), { recursive: true });
+  onTestFinished(() => {
+    execFileSync("chmod", ["-R", "u+w", folder]);
+    rmSync(folder, { recursive: true });
+  });
+  return folder;
+}
+
+/** What a clone would hold if the work tree were committed: nothing built, nothing installed. */
+function copySources(to) {
+  const files = execFileSync("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], {
+    encoding: "utf8",
+  });
+  for (const file of files.split("\0").filter(existsSync)) cpSync(file, join(to, file));
+}
+
+/** Serves the example snapshot with the command, and expects the example denial from it. */
+async function expectToServe([command, ...args], folder, options = {}) {
+  const { certFile, keyFile, pem } = writeCertificate(folder, "tls");
+  chmodSync(keyFile, 0o644);
+  const serve = [
+    "serve",
+    "--snapshot",
+    join(folder, "examples/cluster"),
+    "--port",
+    "0",
+    "--tls-cert",
+    certFile,
+    "--tls-key",
+    keyFile,
+  ];
+  const server = spawn(command, [...args, ...serve], { stdio: ["ignore", "pipe", "inherit"], cwd: folder, ...options });
+  onTestFinished(() => server.kill("SIGKILL"));
+  const [line] = await Promise.race([once(createInterface({ input: server.stdout }), "line"), once(server, "exit")]);
+  const review = readFileSync("examples/reviews/max-pods.json", "utf8");
+  const { body } = await supertest(JSON.parse(line).url).post("/validate").ca(pem).type("json").send(review);
+  expect(body.response.status.message).toContain("m7a.medium holds 8");
+  server.kill();
+  expect(await once(server, "exit")).toEqual([0, null]);
+}
+
+const CONSUMER = `
+import { catalogOf, type InstanceType, podLimit, VPC_CNI_DEFAULTS } from "slotkeeper/capacity";
+const type: InstanceType | undefined = catalogOf().get("m7a.medium");
+// @ts-expect-error The types are real ones.
+const wrong: string = type?.enis;
+console.log(type && podLimit(type, { cni: VPC_CNI_DEFAULTS, hostNetworkPods: 2, efaOnlyEnis: 0 }));
+`;
+
+test.each([
+  ["npm pack", "npm ci --ignore-scripts && npm pack --pack-destination ..", () => "./slotkeeper-*.tgz"],
+  [
+    "a git URL",
+    "git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test",
+    (source) => `git+file://${source}`,
+  ],
+])("installed from %s, serve and check run and the capacity module has types", async (_from, prepare, spec) => {
+  const folder = scratch();
+  const source = join(folder, "source");
+  copySources(source);
+  await sh(source, prepare);
+  writeFileSync(join(folder, "package.json"), '{"type": "module"}');
+  await sh(folder, `npm install ${spec(source)}`);
+  rmSync(source, { recursive: true });
+
+  const bin = join(folder, "node_modules/.bin/slotkeeper");
+  await expectToServe([bin], folder);
+  const checked = await run(bin, ["check", "examples/manifests"], { cwd: folder });
+  expect(checked).toMatchObject({ code: 1, stdout: expect.stringContaining("m7a.medium holds 8") });
+
+  writeFileSync(join(folder, "consumer.ts"), CONSUMER);
+  const tsc = JSON.stringify(resolve("node_modules/.bin/tsc"));
+  expect(await sh(folder, `${tsc} --strict --module nodenext --target es2023 consumer.ts && node consumer.js`)).toBe(
+    "8\n",
+  );
+});
+
+/** Follows the Dockerfile with a folder for each stage, and this machine's Node in place of the base image's. */
+async function buildImage(folder) {
+  const allowed = readFileSync(".dockerignore", "utf8").match(/(?<=^!).+/gm);
+  const stages = new Map();
+  let image;
+  for (const line of readFileSync("Dockerfile", "utf8").match(/^[A-Z]+ .+/gm)) {
+    const [instruction, ...words] = line.split(" ");
+    const rest = words.join(" ");
+    if (instruction === "FROM") {
+      expect(words[0]).toMatch(/^node:24\b/);
+      image = { root: join(folder, `stage-${stages.size}`), env: {} };
+      stages.set(words[2], image);
+    } else if (instruction === "WORKDIR") {
+      image.cwd = join(image.root, rest);
+      mkdirSync(image.cwd, { recursive: true });
+    } else if (instruction === "COPY") {
+      const from = words[0].startsWith("--from=") && stages.get(words.shift().split("=")[1]).root;
+      const target = join(image.cwd, words.pop());
+      for (const word of words) {
+        if (!from) expect(allowed).toContain(word);
+        const source = from ? join(from, word) : word;
+        cpSync(source, statSync(source).isDirectory() ? target : join(target, basename(source)), {
+          recursive: true,
+          verbatimSymlinks: true,
+        });
+      }
+    } else if (instruction === "RUN") await sh(image.cwd, rest);
+    else if (instruction === "ENV") Object.assign(image.env, Object.fromEntries([rest.split("=")]));
+    else if (instruction === "USER") image.user = rest.split(":").map(Number);
+    else if (instruction === "ENTRYPOINT") image.entrypoint = JSON.parse(rest);
+    else expect(["EXPOSE", "CMD"]).toContain(instruction);
+  }
+  return image;
+}
+
+test("the Dockerfile's steps give a tree that serves read-only, as a user other than root", async () => {
+  const folder = scratch();
+  const { root, cwd, env, user, entrypoint } = await buildImage(folder);
+  expect(existsSync(join(cwd, "node_modules/typescript"))).toBe(false);
+  // A copy, since the image's user may not be able to reach the folder that Node is installed in.
+  const node = join(root, "bin", entrypoint[0]);
+  mkdirSync(dirname(node));
+  copyFileSync(process.execPath, node);
+  execFileSync("chmod", ["-R", "a+rX,a-w", root]);
+
+  const [uid, gid] = user;
+  expect(uid).toBeGreaterThan(0);
+  const libraries = { LD_LIBRARY_PATH: join(dirname(process.execPath), "../lib") };
+  const options = { cwd, env: { ...env, ...libraries }, ...(process.getuid() === 0 && { uid, gid }) };
+  const write = () => execFileSync(node, ["-e", "fs.writeFileSync('x', '')"], { ...options, stdio: "pipe" });
+  expect(write).toThrow("EACCES");
+  await expectToServe([node, join(root, entrypoint[1])], folder, options);
+});

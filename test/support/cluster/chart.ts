@@ -1,0 +1,64 @@
+import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { V1ConfigMap, V1Deployment } from "@kubernetes/client-node";
+import { parseAllDocuments } from "yaml";
+import { ROOT } from "../build.ts";
+import type { Manifest } from "./api.ts";
+import type { ControlPlane } from "./control-plane.ts";
+import { type Outcome, run, succeeded } from "./processes.ts";
+
+export const CHART = join(ROOT, "manifests", "chart");
+
+/** Runs helm with these values. Without a kubeconfig it is given an empty one, and never the user's. */
+export function helm(
+  binary: string | undefined,
+  args: readonly string[],
+  values?: object,
+  kubeconfig = "/dev/null",
+): Promise<Outcome> {
+  if (!binary) throw new Error("The chart's tests need helm, on PATH or beside the control plane's programs.");
+  const all = [...args, ...(values ? ["--values", "-"] : [])];
+  return run(binary, all, { input: JSON.stringify(values), env: { KUBECONFIG: kubeconfig } });
+}
+
+export async function render(binary: string | undefined, values: object, namespace = "ops"): Promise<Manifest[]> {
+  const args = ["template", "release", CHART, "--namespace", namespace, "--no-hooks"];
+  const { stdout } = succeeded("helm template", await helm(binary, args, values));
+  return parseAllDocuments(stdout).flatMap((each) => each.toJS() ?? []);
+}
+
+export async function helmInstall(plane: ControlPlane, namespace: string, values: object): Promise<Outcome> {
+  const args = ["upgrade", "--install", "release", CHART, "--namespace", namespace];
+  return succeeded("helm upgrade", await helm(plane.binaries.helm, args, values, plane.kubeconfig));
+}
+
+export async function restrictedNamespace({ api }: ControlPlane, name: string): Promise<void> {
+  const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
+  await api.create({ apiVersion: "v1", kind: "Namespace", metadata: { name, labels } });
+}
+
+/** The installed Deployment's arguments as a kubelet would pass them, with its ConfigMap in a folder. */
+export async function installedCommand(
+  plane: ControlPlane,
+  namespace: string,
+): Promise<{ args: string[]; serviceAccount: string }> {
+  const deployment = await plane.api.get<V1Deployment>(`/apis/apps/v1/namespaces/${namespace}/deployments/slotkeeper`);
+  const spec = deployment.spec?.template.spec;
+  const container = spec?.containers[0];
+  const volume = spec?.volumes?.find(({ configMap }) => configMap);
+  const mountPath = container?.volumeMounts?.find(({ name }) => name === volume?.name)?.mountPath ?? "";
+  const { data = {} } = await plane.api.get<V1ConfigMap>(
+    `/api/v1/namespaces/${namespace}/configmaps/${volume?.configMap?.name}`,
+  );
+  const folder = mkdtempSync(join(plane.folder, "mount-"));
+  for (const [name, content] of Object.entries(data)) writeFileSync(join(folder, name), content);
+  const podIp = container?.env?.find(({ valueFrom }) => valueFrom?.fieldRef?.fieldPath === "status.podIP")?.name;
+  const args = (container?.args ?? []).map((arg) => arg.replace(mountPath, folder).replace(`$(${podIp})`, "127.0.0.1"));
+  return { args, serviceAccount: spec?.serviceAccountName ?? "" };
+}
+
+/** Every metric that the alerts and the dashboard query. */
+export function metricsQueried(): string[] {
+  const text = ["alerts.yaml", "dashboard.json"].map((name) => readFileSync(join(CHART, "files", name), "utf8")).join();
+  return [...new Set(text.match(/\b(slotkeeper|apiserver|process|nodejs)_\w+/g))];
+}

@@ -1,0 +1,45 @@
+import type { CoreV1Event } from "@kubernetes/client-node";
+import type { Manifest } from "./api.ts";
+import { keyOf } from "./caches.ts";
+import type { Cluster } from "./cluster.ts";
+import { markersOf } from "./diagnosis.ts";
+import { isCompanion } from "./mountpoint.ts";
+import { daemonSetOf, whyUnscheduled } from "./pods.ts";
+import { waitFor } from "./wait.ts";
+
+export const DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt";
+
+export type Trace = "marker" | "taint" | "hold" | "patch" | "refusal";
+
+/** Collects the kinds of change that slotkeeper makes from now on, however briefly. Workloads must set no affinity. */
+export function watchTraces({ nodes, pods }: Cluster): ReadonlySet<Trace> {
+  const traces = new Set<Trace>();
+  nodes.listen(({ metadata, spec }) => {
+    if (spec?.taints?.some(({ key }) => key.includes("slotkeeper"))) traces.add("taint");
+    if (metadata?.annotations?.[DO_NOT_DISRUPT]) traces.add("hold");
+  });
+  pods.listen((pod) => {
+    if (markersOf(pod).length > 0) traces.add("marker");
+    if (pod.spec?.affinity && !daemonSetOf(pod) && !isCompanion(pod)) traces.add("patch");
+    if (whyUnscheduled(pod) === "SchedulerError") traces.add("refusal");
+  });
+  return traces;
+}
+
+export function skipping(rule: string, object: Manifest): Manifest {
+  return { ...object, metadata: { ...object.metadata, annotations: { "slotkeeper.io/skip": rule } } };
+}
+
+export async function slotkeeperEvents({ api }: Cluster): Promise<CoreV1Event[]> {
+  return (await api.get<{ items: CoreV1Event[] }>("/api/v1/events?fieldSelector=source%3Dslotkeeper")).items;
+}
+
+/** Waits for an Event of slotkeeper's, and returns its message. `subject` is a node's name or `namespace/name`. */
+export function eventMessage(cluster: Cluster, reason: string, subject: string): Promise<string> {
+  const isMeant = (event: CoreV1Event): boolean =>
+    event.reason === reason && keyOf({ metadata: event.involvedObject }) === subject;
+  return waitFor(
+    `a ${reason} Event on ${subject}`,
+    async () => (await slotkeeperEvents(cluster)).find(isMeant)?.message,
+  );
+}

@@ -1,0 +1,16 @@
+import type { TestProject } from "vitest/node";
+import { findBinaries, type Search } from "./binaries.ts";
+
+declare module "vitest" {
+  interface ProvidedContext {
+    controlPlane: Search;
+  }
+}
+
+export default async function setup(project: TestProject): Promise<() => void> {
+  const search = await findBinaries();
+  project.provide("controlPlane", search);
+  return () => {
+    if ("missing" in search) console.warn(`The scenarios in test/cluster did not run. ${search.missing}`);
+  };
+}

@@ -1,0 +1,107 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { BAR_CELLS, barOf } from "../../src/doctor/bar.ts";
+import { examine } from "../../src/doctor/examine.ts";
+import { Progress } from "../../src/doctor/progress.ts";
+import { renderText } from "../../src/doctor/text.ts";
+import { paletteFor } from "../../src/report/terminal.ts";
+import * as w from "../support/world.ts";
+
+const palette = paletteFor({});
+const text = (report, all = false) => renderText(report, { palette, columns: 100, all });
+const causes = (pods) => pods.map(({ name, cause }) => `${name} ${cause}`);
+const old = { creationTimestamp: w.ago(600) };
+
+function reportOn(manifests, config = {}) {
+  const { cluster, engine } = w.world(manifests, config);
+  return examine({ cluster, config: engine.config, now: w.NOW });
+}
+
+const host = (name, options = {}) => [w.node(name, options), w.csiNode(name, w.S3), w.carrier(name)];
+const reader = (on, metadata) => w.pod(`reader-${on}`, { on, phase: "Pending", claims: ["data"], metadata });
+const waiting = (claims, spec = {}) => [
+  w.storageClass("local"),
+  claims.map((name) => w.claim(name, { storageClassName: "local" })),
+  w.pod("db", { claims, metadata: old, ...spec }),
+];
+
+test("a pod without room for its companion is stuck only once it has waited a minute", () => {
+  const young = reportOn([host("a", { pods: 2 }), w.bucket("data"), reader("a", {})]);
+  expect(young).toMatchObject({ healthy: true, stuckPods: [] });
+  expect(text(young)).toMatch(/Not stuck yet.*\n.*No room for a companion: default\/reader-a/);
+  const later = reportOn([host("a", { pods: 2 }), w.bucket("data"), reader("a", old)]);
+  expect(causes(later.stuckPods)).toEqual(["reader-a no-companion-room"]);
+});
+
+test("a pod that is slow for another cause is noted, and is not stuck", () => {
+  const report = reportOn([host("a"), w.bucket("data"), reader("a", old)]);
+  expect(report).toMatchObject({ healthy: true, stuckPods: [], startingPods: [] });
+  expect(report.notes[0]).toContain('1 pod ("default/reader-a")');
+});
+
+test("a waiting pod lacks a disk unless one node that it may run on has all that it needs", () => {
+  const stuck = (...manifests) => causes(reportOn(manifests).stuckPods);
+  const tainted = { taints: [{ key: "team", effect: "NoSchedule" }] };
+  const short = ["db no-free-disk"];
+  expect(stuck(host("a"), w.disk("d", "a"), waiting(["x"]))).toEqual([]);
+  expect(stuck(host("a"), w.disk("d", "a", { takenBy: "y" }), waiting(["x"]))).toEqual(short);
+  expect(stuck(host("a"), w.disk("d", "gone"), waiting(["x"]))).toEqual(short);
+  expect(stuck(host("a", tainted), w.disk("d", "a"), waiting(["x"]))).toEqual(short);
+  expect(stuck(host("a"), host("b"), w.disk("d", "a"), w.disk("e", "b"), waiting(["x", "y"]))).toEqual(short);
+  expect(stuck(host("a"), waiting(["x"], { schedulingGates: [{ name: "later" }] }))).toEqual([]);
+});
+
+test("a rule that warns still finds its conflict, once, and a rule that is off does not", () => {
+  const manifests = [w.daemonSet("aws-node"), w.nodeClass({ kubelet: { maxPods: 58 } }), w.nodePool(["m7a.medium"])];
+  expect(reportOn(manifests, { mode: "warn" }).conflicts).toMatchObject([{ kind: "EC2NodeClass", rule: "max-pods" }]);
+  expect(reportOn(manifests, { rules: { "max-pods": "off" } })).toMatchObject({ healthy: true, conflicts: [] });
+});
+
+test("a full node is a problem only without a carrier", () => {
+  const full = [w.node("a"), w.plainPods("a", 3), w.bucket("data")];
+  expect(reportOn(full).nodes[0].problems).toMatchObject([{ cause: "no-carrier" }]);
+  expect(reportOn([full, w.carrier("a")]).healthy).toBe(true);
+});
+
+test("of 5,000 nodes the one in trouble comes first, on a short page", () => {
+  const nodes = Array.from({ length: 4999 }, (_, each) => host(`n${each}`));
+  const report = reportOn([nodes, host("z", { pods: 2 }), w.bucket("data"), reader("z", old)]);
+  expect(text(report)).toMatch(/NODE .*\n {2}z .*\[##!\].*1 stuck/);
+  expect(text(report)).toContain("and 4980 more");
+  expect(text(report).split("\n").length).toBeLessThan(50);
+  expect(text(report, true).match(/^ {2}n\d+ /gm)).toHaveLength(4999);
+});
+
+test("a bar keeps its width, and shows every part however small", () => {
+  const count = fc.oneof(fc.nat(2), fc.nat(737));
+  const parts = fc.record({ used: count, owed: count, kept: count, free: count, withoutAddress: count });
+  const property = fc.property(parts, (slots) => {
+    const counts = [slots.used, slots.owed, slots.kept, slots.free, slots.withoutAddress];
+    const total = counts.reduce((sum, each) => sum + each);
+    const bar = barOf({ ...slots, total, over: 0, usedWithoutAddress: 0 }, palette);
+    expect(bar).toHaveLength(BAR_CELLS + 2);
+    expect([..."#+~.x"].map((glyph) => bar.includes(glyph))).toEqual(counts.map((each) => each > 0));
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+test("a name cannot control the terminal", () => {
+  const name = "a\x1b[2J\nb";
+  const page = text(reportOn([host(name, { pods: 2 }), w.bucket("data"), reader(name, old)]));
+  expect(page).toContain("a\\u001b[2J\\u000ab");
+  expect(page).not.toContain("\x1b");
+});
+
+test("progress is silent until the work has turned out long", () => {
+  const written = [];
+  let now = 0;
+  const progress = new Progress({ write: (line) => written.push(line) }, () => now);
+  for (now of [0, 1999, 2000, 2001, 4000]) progress.update(`at ${now}`);
+  expect(written).toEqual(["at 2000\n", "at 4000\n"]);
+});
+
+test("a forecast pod is not counted among the pods that are Pending for an unknown cause", () => {
+  const notesWith = (labels) => reportOn([host("a"), w.pod("p", { metadata: { ...old, labels } })]).notes.join();
+  expect(notesWith({})).toContain("Pending");
+  expect(notesWith({ "slotkeeper.io/forecast": "true" })).not.toContain("Pending");
+});

@@ -1,0 +1,54 @@
+import { expect, test } from "vitest";
+import { forecastFor } from "../../src/rules/forecasts.ts";
+import { bucket, claim, disk, node, pod, storageClass, world } from "../support/world.ts";
+
+const because = (reason) => ({ conditions: [{ type: "PodScheduled", status: "False", reason }] });
+
+async function waiting(spec = {}, reason = "Unschedulable") {
+  const cluster = world([bucket("a"), node("n"), storageClass("local")]);
+  const created = await cluster.create(pod("p", { claims: ["a"], status: because(reason), ...spec }));
+  cluster.add(created.pod);
+  const forecast = (stands = false, key = "default/a") => forecastFor(key, stands, cluster.engine.context());
+  return { ...cluster, forecast };
+}
+
+test("an Unschedulable pod's companion is forecast for five minutes from the pod's creation", async () => {
+  const cluster = await waiting();
+  cluster.pass(289);
+  expect(cluster.forecast()).toMatchObject({ marker: "slotkeeper.io/full.slots-2", companion: { slots: 1 } });
+  cluster.pass(1);
+  expect(cluster.forecast(true)).toBeUndefined();
+});
+
+test("a refusal keeps a forecast, and starts none", async () => {
+  const cluster = await waiting({}, "SchedulerError");
+  expect(cluster.forecast(true)).toBeDefined();
+  expect(cluster.forecast(false)).toBeUndefined();
+});
+
+test("there is none for a pod that skips the rule", async () => {
+  const cluster = await waiting({ metadata: { annotations: { "slotkeeper.io/skip": "companion-slots" } } });
+  expect(cluster.forecast()).toBeUndefined();
+});
+
+test("there is none for a claim without a companion, nor once a disk ties the pod to a node", async () => {
+  const cluster = await waiting({ claims: ["a", "disk"] });
+  cluster.add(claim("disk", { storageClassName: "local" }));
+  expect(cluster.forecast()).toBeDefined();
+  expect(cluster.forecast(false, "default/disk")).toBeUndefined();
+  cluster.add(disk("pv", "n", { takenBy: "disk" }));
+  expect(cluster.forecast()).toBeUndefined();
+});
+
+test("there is none for a pod that is preempting", async () => {
+  const cluster = await waiting({ status: { ...because("Unschedulable"), nominatedNodeName: "n" } });
+  expect(cluster.forecast()).toBeUndefined();
+});
+
+test("there is none while another claim of the pod waits for its volume, unless that waits for the pod", async () => {
+  const cluster = await waiting({ claims: ["a", "b"] });
+  cluster.add(storageClass("ebs", { volumeBindingMode: "Immediate" }), claim("b", { storageClassName: "ebs" }));
+  expect(cluster.forecast()).toBeUndefined();
+  cluster.add(claim("b", { storageClassName: "local" }));
+  expect(cluster.forecast()).toBeDefined();
+});

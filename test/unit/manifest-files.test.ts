@@ -1,0 +1,95 @@
+import { symlinkSync, truncateSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { MAX_FILE_BYTES, MAX_YAML_DOCUMENT } from "../../src/cluster/files/document.ts";
+import { Input } from "../../src/cluster/files/input.ts";
+import { parseJson } from "../../src/cluster/files/json.ts";
+import { loadSnapshot } from "../../src/cluster/files/load.ts";
+import { parseYaml } from "../../src/cluster/files/yaml.ts";
+import { folderWith } from "../support/manifest-folder.ts";
+
+const CLEAN = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: a\n";
+const OBJECT = { apiVersion: "v1", kind: "Namespace", metadata: { name: "a" } };
+
+function read(files, prepare = (_folder) => {}) {
+  const folder = folderWith(files);
+  prepare(folder);
+  const input = new Input();
+  input.addPath(folder);
+  return input;
+}
+
+test.each([
+  ["CRLF and a BOM", "a.yml", `\uFEFF${CLEAN.replaceAll("\n", "\r\n")}`],
+  ["UTF-16LE", "a.yaml", Buffer.from(`\uFEFF${CLEAN}`, "utf16le")],
+  ["UTF-16BE", "a.yaml", Buffer.from(`\uFEFF${CLEAN}`, "utf16le").swap16()],
+  ["comments and empty documents", "a.yaml", `---\n# {{ x }}\n---\n${CLEAN}---\n`],
+  ["a merge key", "a.yaml", "<<: {apiVersion: v1, kind: &k Namespace}\nkind: *k\nmetadata: {name: a, labels: }"],
+  ["JSON indented by tabs", "a.JSON", JSON.stringify(OBJECT, undefined, "\t")],
+  ["a List", "a.json", JSON.stringify({ apiVersion: "v1", kind: "List", items: [OBJECT] })],
+  ["a typed List", "a.yaml", "{apiVersion: v1, kind: NamespaceList, items: [{metadata: {name: a}}]}"],
+])("a manifest saved with %s reads as the clean one", (_how, name, content) => {
+  const { manifests, errors } = read({ [name]: content, "values.yaml": "a:\n\tb: {{", "ci.json": "// no\n{}" });
+  expect([manifests.map(({ value }) => value), errors]).toEqual([[OBJECT], []]);
+});
+
+test("scalars and merges read as kubectl reads them", () => {
+  const text = "b: &b {k: 1}\nc: {k: 2, <<: *b}\nd: [010, 1_0, 1e3, 1:30, 2020-01-01, y, 0o10, 08, !!str 1, 'no']";
+  expect(parseYaml(text, "f")[0].value).toEqual({
+    b: { k: 1 },
+    c: { k: 1 },
+    d: [8, 10, 1000, "1:30", "2020-01-01", true, 8, 8, "1", "no"],
+  });
+});
+
+test("the JSON scan gives the values and lines that the YAML parser gives", () => {
+  const lines = ({ line, parts }) => [line, [...(parts ?? [])].map(([key, part]) => [key, lines(part)])];
+  const seen = ([{ value, outline }]) => [JSON.stringify(value), lines(outline)];
+  fc.assert(
+    fc.property(fc.array(fc.jsonValue({ maxDepth: 4 })), (value) => {
+      const text = JSON.stringify(value, undefined, 1);
+      expect(seen(parseJson(text, "f"))).toEqual(seen(parseYaml(text, "f")));
+    }),
+    { seed: 4, numRuns: 200 },
+  );
+});
+
+const bomb = Array.from({ length: 9 }, (_, at) => `k${at + 1}: &a${at + 1} [${`*a${at},`.repeat(10)}]`).join("\n");
+
+test.each([
+  ["a tab", "a:\n\tb: 1\n", /^f:2: a tab/],
+  ["a duplicate key", "a: 1\nb: 2\na: 3\n", /^f:3: duplicate key "a", first on line 1/],
+  ["a duplicate key in JSON", '{"a": 1,\n"a": 2}', /^f:2: duplicate key "a"/],
+  ["a template's value", "a: 1\nb: {{ .Values.b }}\n", /^f:2: .*unrendered/],
+  ["a template's condition", "{{- if .Values.on }}\na: 1\n{{- end }}\n", /^f:1: .*unrendered/],
+  ["no object", "a: 1\n", /^f:1: no Kubernetes object/],
+  ["no apiVersion", "kind: Pod\nmetadata: {}\nspec: {}\n", /^f:1: the object has no apiVersion/],
+  ["an alias of itself", "a: &a [*a]\n", /^f:1: the alias "a"/],
+  ["multiplying aliases", `k0: &a0 x\n${bomb}`, /^f:6: aliases expand/],
+  ["deep YAML", `a: ${"[".repeat(100_000)}`, /^f:1: nested more than 100/],
+  ["deep JSON", "[".repeat(100_000), /^f:1: nested more than 100/],
+  ["a long document", `a: ${"x".repeat(MAX_YAML_DOCUMENT)}`, /^f:1: .*16 MiB/],
+])("input with %s is refused at its line", (_what, text, message) => {
+  const input = new Input();
+  input.addText("f", text);
+  expect(input.errors.map((error) => error.message)).toEqual([expect.stringMatching(message)]);
+});
+
+test("a file over the size limit is refused, and its neighbour is read", () => {
+  const grow = (folder) => truncateSync(join(folder, "a.yaml"), MAX_FILE_BYTES + 1);
+  const { errors, manifests } = read({ "a.yaml": "", "b.yaml": CLEAN }, grow);
+  expect([errors[0].reason, manifests.length]).toEqual(["larger than the limit of 64 MiB", 1]);
+});
+
+test("a walk ends despite a loop of links, and skips chart templates", () => {
+  const files = { "a.yaml": CLEAN, "c/Chart.yaml": "apiVersion: v2", "c/templates/t.yaml": `${CLEAN}x: {{ y }}` };
+  const { manifests, errors, skipped } = read(files, (folder) => symlinkSync(folder, join(folder, "loop")));
+  expect([manifests.length, errors]).toEqual([1, []]);
+  expect(skipped).toMatchObject([{ file: expect.stringMatching(/c.templates$/) }]);
+});
+
+test("a snapshot's fault is named by file and line", () => {
+  const folder = folderWith({ "a.yaml": `${CLEAN}  labels:\n    on: yes\n` });
+  expect(() => loadSnapshot([folder])).toThrow(/a\.yaml:6: Namespace "a": metadata\.labels\.on/);
+});

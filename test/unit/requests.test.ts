@@ -1,0 +1,51 @@
+import { expect, test } from "vitest";
+import { parseMillicores, parseUnits } from "../../src/capacity/quantity.ts";
+import { KINDS } from "../../src/cluster/kinds.ts";
+
+test.each([
+  ["1", 1000],
+  ["1.1", 1100],
+  ["250m", 250],
+  [".5", 500],
+  [0.07, 70],
+  ["100u", 1],
+  ["1e-2", 10],
+  ["+2", 2000],
+])("%j of CPU is %i millicores", (quantity, expected) => {
+  expect(parseMillicores(quantity)).toBe(expected);
+});
+
+test.each([
+  ["1Ki", 1024],
+  ["1.5Gi", 1610612736],
+  ["129M", 129e6],
+  ["129e6", 129e6],
+  ["1E", 1e18],
+  ["1E3", 1000],
+  ["1500m", 2],
+])("%j is %i bytes", (quantity, expected) => {
+  expect(parseUnits(quantity)).toBe(expected);
+});
+
+test.each(["", "1K", "1ki", "1 Gi", "Gi", "1GB", "1,5", "0x10", "NaN", "1e"])("%j is not a quantity", (quantity) => {
+  expect(parseUnits(quantity)).toBeUndefined();
+});
+
+const needs = (cpu, rest = {}) => ({ resources: { requests: { cpu } }, ...rest });
+const sidecar = (cpu) => needs(cpu, { restartPolicy: "Always" });
+
+test.each([
+  ["containers add up", { containers: [needs(1), needs(2)] }, 3],
+  ["the largest init container counts alone", { initContainers: [needs(4), needs(3)], containers: [needs(1)] }, 4],
+  ["a sidecar runs beside the containers", { initContainers: [sidecar(1)], containers: [needs(2)] }, 3],
+  [
+    "a sidecar runs beside later init containers only",
+    { initContainers: [needs(4), sidecar(2), needs(3)], containers: [] },
+    5,
+  ],
+  ["a limit stands in for a missing request", { containers: [{ resources: { limits: { cpu: 2 } } }] }, 2],
+  ["a pod-level request wins", { containers: [needs(1)], resources: { requests: { cpu: 3 } } }, 3],
+  ["overhead comes on top", { containers: [needs(1)], overhead: { cpu: 1 } }, 2],
+])("%s", (_sentence, spec, cores) => {
+  expect(KINDS.Pod.schema.parse({ metadata: {}, spec }).requests.cpu).toBe(cores * 1000);
+});
