@@ -1,0 +1,13 @@
+// The least that a webhook can do: parse the review and allow it.
+import { readFileSync } from "node:fs";
+import Fastify from "fastify";
+
+const [cert, key] = process.argv.slice(2).map((file) => readFileSync(file));
+const app = Fastify({ https: { cert, key }, onProtoPoisoning: "ignore", onConstructorPoisoning: "ignore" });
+app.post("/mutate", async ({ body: { apiVersion, kind, request } }) => ({
+  apiVersion,
+  kind,
+  response: { uid: request.uid, allowed: true },
+}));
+app.get("/readyz", async () => "ok");
+console.log(JSON.stringify({ msg: "listening", url: await app.listen({ host: "127.0.0.1", port: 0 }) }));

@@ -1,0 +1,31 @@
+import { type Binaries, findBinaries } from "../test/support/cluster/binaries.ts";
+import { type ControlPlane, startControlPlane } from "../test/support/cluster/control-plane.ts";
+
+export async function binariesOrThrow(): Promise<Binaries> {
+  const search = await findBinaries();
+  if ("missing" in search) throw new Error(search.missing);
+  return search.binaries;
+}
+
+/** Runs `use` with two real control planes. */
+export async function withTwoPlanes<T>(use: (planes: ControlPlane[]) => Promise<T>): Promise<T> {
+  const binaries = await binariesOrThrow();
+  const planes: ControlPlane[] = [];
+  try {
+    while (planes.length < 2) planes.push(await startControlPlane(binaries));
+    return await use(planes);
+  } finally {
+    await Promise.all(planes.map((plane) => plane.stop()));
+  }
+}
+
+export const serviceOf = (plane: ControlPlane, name: string) => plane.services.find((service) => service.name === name);
+
+/** Calls `visit` for each number below `count`, 16 at a time. */
+export async function times(count: number, visit: (number: number) => Promise<unknown>): Promise<void> {
+  let next = 0;
+  const worker = async () => {
+    while (next < count) await visit(next++);
+  };
+  await Promise.all(Array.from({ length: 16 }, worker));
+}

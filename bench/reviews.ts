@@ -1,0 +1,76 @@
+import assert from "node:assert/strict";
+import * as make from "./fixtures.ts";
+import { here, load, median, type Result, type Rig, type Server } from "./rig.ts";
+
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 9);
+const NODES = 100;
+
+export const podReviews = Array.from({ length: NODES }, (_, number) => JSON.stringify(make.podReview(number)));
+
+/** slotkeeper with default settings, following a small cluster that has an unconstrained pool. */
+export async function smallSlotkeeper(rig: Rig): Promise<Server> {
+  const server = await rig.slotkeeper((await rig.standInApi(NODES)).env);
+  assert.ok(JSON.parse(await server.post("/mutate", podReviews[0])).response.patch, "the review is not patched");
+  return server;
+}
+
+/** Measures the sides in turn, round after round, so that the machine's moods fall on all alike. Round 0 warms up. */
+export async function inTurns<T>(sides: readonly (() => Promise<T>)[], rounds = ROUNDS): Promise<T[][]> {
+  const samples = sides.map((): T[] => []);
+  for (let round = 0; round <= rounds; round++) {
+    for (const [side, measure] of sides.entries()) {
+      const sample = await measure();
+      if (round > 0) samples[side].push(sample);
+    }
+  }
+  return samples;
+}
+
+export const medianRatio = (a: readonly number[], b: readonly number[]) =>
+  median(a.map((value, round) => value / b[round]));
+
+export async function reviewCost(rig: Rig): Promise<Result[]> {
+  const ours = await smallSlotkeeper(rig);
+  const bare = await rig.server(here("bare-fastify.mjs"), [rig.certificate.certFile, rig.certificate.keyFile]);
+  const cpu = (server: Server) => async () => (await load(server, "/mutate", podReviews, 10_000)).cpuUs;
+  const [patched, parsed] = await inTurns([cpu(ours), cpu(bare)]);
+  const ratio = medianRatio(patched, parsed);
+  const detail = `${median(patched).toFixed(0)} us against ${median(parsed).toFixed(0)} us, for ${podReviews[0].length} bytes`;
+  return [
+    {
+      measure: "CPU per patched pod review, to a bare Fastify handler",
+      figure: `${ratio.toFixed(2)}x`,
+      target: "1.5x",
+      met: ratio <= 1.5,
+      detail,
+    },
+  ];
+}
+
+export async function classCost(rig: Rig): Promise<Result[]> {
+  const ours = await smallSlotkeeper(rig);
+  const classReview = (maxPods: number) => [JSON.stringify(make.review("EC2NodeClass", make.nodeClass(maxPods)))];
+  const verdicts = [
+    ["allowed", classReview(4)],
+    ["denied, with its fixes", classReview(110)],
+  ] as const;
+  for (const [verdict, [body]] of verdicts)
+    assert.equal(JSON.parse(await ours.post("/validate", body)).response.allowed, verdict === "allowed");
+  const cpu = (path: string, bodies: readonly string[], count: number) => async () =>
+    (await load(ours, path, bodies, count)).cpuUs;
+  const [pods, ...classes] = await inTurns(
+    [cpu("/mutate", podReviews, 5000), ...verdicts.map(([, bodies]) => cpu("/validate", bodies, 500))],
+    5,
+  );
+  return classes.map((samples, side) => {
+    const ratio = medianRatio(samples, pods);
+    const measure = `CPU to judge a class against an unconstrained pool (${verdicts[side][0]}), to a pod review`;
+    return {
+      measure,
+      figure: `${ratio.toFixed(1)}x`,
+      target: "10x",
+      met: ratio <= 10,
+      detail: `${median(samples).toFixed(0)} us`,
+    };
+  });
+}

@@ -1,0 +1,44 @@
+// Runs the benchmarks that are named, or all but the two long ones, and prints their figures.
+import { availableParallelism, cpus } from "node:os";
+import { overload } from "./overload.ts";
+import { pepr } from "./pepr.ts";
+import { realScale } from "./real-scale.ts";
+import { classCost, reviewCost } from "./reviews.ts";
+import { type Result, Rig } from "./rig.ts";
+import { scale, soak } from "./scale.ts";
+import { scheduler } from "./scheduler.ts";
+import { startUp } from "./start-up.ts";
+
+const BENCHMARKS: Record<string, (rig: Rig) => Promise<Result[]>> = {
+  review: reviewCost,
+  class: classCost,
+  pepr,
+  overload,
+  "start-up": startUp,
+  scale,
+  scheduler,
+  "real-scale": realScale,
+  soak,
+};
+
+const named = process.argv.slice(2);
+const unknown = named.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown) {
+  console.error(`No benchmark ${JSON.stringify(unknown)}. There are: ${Object.keys(BENCHMARKS).join(", ")}`);
+  process.exit(2);
+}
+
+console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}`);
+for (const name of named.length > 0
+  ? named
+  : Object.keys(BENCHMARKS).filter((each) => each !== "soak" && each !== "real-scale")) {
+  const rig = new Rig();
+  try {
+    for (const { measure, figure, target, met, detail } of await BENCHMARKS[name](rig)) {
+      const verdict = target ? `  [target ${target}: ${met ? "met" : "MISSED"}]` : "";
+      console.log(`\n${measure}\n  ${figure}${verdict}${detail ? `  (${detail})` : ""}`);
+    }
+  } finally {
+    await rig.close();
+  }
+}
