@@ -1,7 +1,15 @@
+import { setMaxListeners } from "node:events";
 import type { Kind, Objects } from "../cluster/kinds.ts";
 import type { Pod } from "../cluster/objects/pod.ts";
 import { Overlay } from "../cluster/overlay.ts";
 import type { Cluster, ClusterView } from "../cluster/view.ts";
+
+/** Every read listens to it, and Node would print a warning into the log for a pod with more than five claims. */
+function deadlineSignal(ms: number): AbortSignal {
+  const signal = AbortSignal.timeout(Math.max(0, Math.floor(ms)));
+  setMaxListeners(0, signal);
+  return signal;
+}
 
 /** One review's view: the cache, and on top of it what had to be read live. All its reads share one deadline. */
 export class Lookup {
@@ -63,7 +71,7 @@ export class Lookup {
 
   /** Ends at the deadline even if the read ignores its signal. */
   #inTime<T>(what: string, read: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    this.#signal ??= AbortSignal.timeout(Math.max(0, Math.floor(this.#deadlineMs)));
+    this.#signal ??= deadlineSignal(this.#deadlineMs);
     const signal = this.#signal;
     return new Promise<T>((resolve, reject) => {
       const fail = (why: string): void => reject(new LookupError(`could not read ${what}: ${why}`));

@@ -63,7 +63,8 @@ function warningsOf({ findings, failOpen }: Verdict): string[] {
   const kept: string[] = [];
   let room = WARNINGS_LENGTH - 64;
   for (const message of all) {
-    const line = `slotkeeper: ${message.replace(/\s*\p{Cc}[\s\p{Cc}]*/gu, " ")}`.slice(0, 1024);
+    // Cut first: a message may quote a long run of spaces, on which this pattern takes quadratic time.
+    const line = `slotkeeper: ${message}`.slice(0, 1024).replace(/\s*\p{Cc}[\s\p{Cc}]*/gu, " ");
     room -= line.length;
     if (room < 0) return [...kept, `slotkeeper: and ${all.length - kept.length} more warnings`];
     kept.push(line);

@@ -5,7 +5,19 @@ import { Snapshot } from "../../src/cluster/snapshot.ts";
 import { configSchema } from "../../src/config/schema.ts";
 import { Engine } from "../../src/engine/engine.ts";
 import { BODY_LIMIT, buildApp } from "../../src/server/app.ts";
-import { applied, binding, bucket, creation, node, plainPods, pod, termsOf, world } from "../support/world.ts";
+import {
+  applied,
+  binding,
+  bucket,
+  claim,
+  creation,
+  node,
+  plainPods,
+  pod,
+  storageClass,
+  termsOf,
+  world,
+} from "../support/world.ts";
 
 async function serving(engine, options = {}) {
   const app = buildApp({
@@ -86,6 +98,23 @@ describe("a review", () => {
   ])("of %s is allowed as it is", async (_what, request) => {
     expect(await answer(crowded().engine, request)).toEqual({ uid: "42", allowed: true });
   });
+});
+
+test("a warning that quotes an annotation of 250,000 spaces is cut short", async () => {
+  const annotations = { "slotkeeper.io/volumes-per-node": `a${" ".repeat(250_000)}b` };
+  const { engine } = world([storageClass("local", { annotations }), claim("a", { storageClassName: "local" })]);
+  const { warnings } = await answer(engine, creation(workload));
+  expect(warnings).toEqual(['slotkeeper: StorageClass "local": slotkeeper.io/volumes-per-node is "a'.padEnd(1024)]);
+});
+
+test("live reads of a dozen claims put no warning of Node's into the log", async () => {
+  const warnings = [];
+  const note = (warning) => warnings.push(warning.message);
+  process.on("warning", note);
+  onTestFinished(() => void process.off("warning", note));
+  const claims = Array.from({ length: 12 }, (_, index) => `unseen-${index}`);
+  expect(await answer(crowded().engine, creation(pod("w", { claims })))).toEqual({ uid: "42", allowed: true });
+  expect(warnings).toEqual([]);
 });
 
 describe("failing open", () => {

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { versionOfImage } from "../../src/cluster/objects/installation.ts";
 import { parseConfig } from "../../src/config/load.ts";
 import { ledgerOf } from "../../src/rules/ledger/node-ledger.ts";
 import { bucket, claim, companion, daemonSet, node, pod, S3, world } from "../support/world.ts";
@@ -96,4 +97,13 @@ test("a misspelt driver is an error, and not a new driver", () => {
   expect(() => parseConfig("drivers:\n  s3.csi.aws.con: {enabled: false}", "c.yaml")).toThrow(
     /c.yaml:2: .*Did you mean "s3.csi.aws.com"/,
   );
+});
+
+test.each([
+  ["a tag", "example.com/eks/driver:v2.7.0", "2.7.0"],
+  ["a tag with a suffix and a digest", "driver:1.0.3-eksbuild.1@sha256:0123", "1.0.3"],
+  ["only a registry's port", "example.com:5000/driver", undefined],
+  ["a megabyte of tags before its last slash", `${":1.1.1".repeat(170_000)}/driver`, undefined],
+])("the release of an image with %s", (_what, image, version) => {
+  expect(versionOfImage(image)).toBe(version);
 });

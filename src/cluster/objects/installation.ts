@@ -37,5 +37,5 @@ export const deploymentSchema: z.ZodType<Deployment> = z
 
 /** The `x.y.z` in an image's tag. */
 export function versionOfImage(image: string): string | undefined {
-  return /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(image)?.[1];
+  return /:v?(\d+\.\d+\.\d+)/.exec(image.slice(image.lastIndexOf("/") + 1))?.[1];
 }
