@@ -17,6 +17,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import supertest from "supertest";
 import { expect, onTestFinished, test } from "vitest";
+import { parse } from "yaml";
 import { writeCertificate } from "../support/cluster/certificate.ts";
 import { run, succeeded } from "../support/cluster/processes.ts";
 
@@ -75,6 +76,11 @@ const wrong: string = type?.enis;
 console.log(type && podLimit(type, { cni: VPC_CNI_DEFAULTS, hostNetworkPods: 2, efaOnlyEnis: 0 }));
 `;
 
+async function expectToCheck([command, ...args], folder) {
+  const checked = await run(command, [...args, "examples/manifests"], { cwd: folder, env: NPM });
+  expect(checked).toMatchObject({ code: 1, stdout: expect.stringContaining("m7a.medium holds 8") });
+}
+
 test.each([
   ["npm pack", "npm ci --ignore-scripts && npm pack --pack-destination ..", () => "./slotkeeper-*.tgz"],
   [
@@ -93,14 +99,23 @@ test.each([
 
   const bin = join(folder, "node_modules/.bin/slotkeeper");
   await expectToServe([bin], folder);
-  const checked = await run(bin, ["check", "examples/manifests"], { cwd: folder });
-  expect(checked).toMatchObject({ code: 1, stdout: expect.stringContaining("m7a.medium holds 8") });
+  await expectToCheck([bin, "check"], folder);
 
   writeFileSync(join(folder, "consumer.ts"), CONSUMER);
   const tsc = JSON.stringify(resolve("node_modules/.bin/tsc"));
   expect(await sh(folder, `${tsc} --strict --module nodenext --target es2023 consumer.ts && node consumer.js`)).toBe(
     "8\n",
   );
+});
+
+test("the pre-commit hook builds its bare clone, and checks the files of the repository that uses it", async () => {
+  const folder = scratch();
+  const clone = join(folder, "clone");
+  copySources(clone);
+  const [{ language, entry }] = parse(readFileSync(".pre-commit-hooks.yaml", "utf8"));
+  expect(language).toBe("script");
+  const [script, ...args] = entry.split(" ");
+  await expectToCheck([join(clone, script), ...args], folder);
 });
 
 /** Follows the Dockerfile with a folder for each stage, and this machine's Node in place of the base image's. */
