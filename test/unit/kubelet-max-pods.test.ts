@@ -53,6 +53,8 @@ describe("CEL", () => {
     ["110", 110],
     ["default_enis * (ips_per_eni - 1) + 2", 29],
     ["min(max_pods, vcpus * 10)", 20],
+    ["double(max_pods) * .9", 26],
+    ["size('a .9') + size(\".9\")", 6],
     ["max(1, double(memory_mib) / 1000.0)", 4],
     ["min(9.9, 12)", 9],
     ["7 / 2", 3],

@@ -83,12 +83,19 @@ function evaluate(run: (variables: object) => unknown, type: InstanceType, defau
   }
 }
 
+const STRING_OR_BARE_POINT = /("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?<!\w)\.(?=\d)/g;
+
+/** CEL allows `.9` for `0.9`, and this parser does not. */
+function withLeadingZeros(source: string): string {
+  return source.replace(STRING_OR_BARE_POINT, (_match, quoted: string | undefined) => quoted ?? "0.");
+}
+
 let environment: Environment | undefined;
 
 function compile(source: string): Compiled {
   environment ??= withDoubles(createEnvironment());
   try {
-    const run = environment.parse(source);
+    const run = environment.parse(withLeadingZeros(source));
     if (costOf(run.ast) > MAX_EXPRESSION_COST) return { problem: `it may cost over ${MAX_EXPRESSION_COST} operations` };
     const { valid, type, error } = run.check();
     if (!valid) throw error;
