@@ -41,8 +41,8 @@ export interface ControlPlane {
   kubectl(args: readonly string[], input?: string): Promise<Outcome>;
   /** Writes a kubeconfig that holds a token of this service account, and returns its path. */
   kubeconfigFor(namespace: string, serviceAccount: string): Promise<string>;
-  /** Kills the API server, awaits `whileDown`, and starts it again on the same port. */
-  restartApiServer(whileDown?: () => Promise<void>): Promise<void>;
+  /** Kills the API server, awaits `whileDown`, and starts it again on the same port, with `moreFlags`. */
+  restartApiServer(whileDown?: () => Promise<void>, moreFlags?: Record<string, string>): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -83,7 +83,7 @@ export async function startControlPlane(binaries: Binaries): Promise<ControlPlan
     return service;
   }
 
-  async function startApiServer(): Promise<Service> {
+  async function startApiServer(moreFlags: Record<string, string> = {}): Promise<Service> {
     const service = start(
       "kube-apiserver",
       flags({
@@ -101,6 +101,7 @@ export async function startControlPlane(binaries: Binaries): Promise<ControlPlan
         "service-account-key-file": keyFile,
         "service-account-signing-key-file": keyFile,
         "allow-privileged": true,
+        ...moreFlags,
       }),
     );
     await service.until("become ready", () => api.text("/readyz"));
@@ -172,10 +173,10 @@ export async function startControlPlane(binaries: Binaries): Promise<ControlPlan
       const { status } = await api.send<{ status: { token: string } }>("POST", path, { spec: {} });
       return writeKubeconfig(`${namespace}.${serviceAccount}`, status.token, namespace);
     },
-    async restartApiServer(whileDown) {
+    async restartApiServer(whileDown, moreFlags) {
       await apiServer.stop();
       await whileDown?.();
-      apiServer = await startApiServer();
+      apiServer = await startApiServer(moreFlags);
     },
   };
 }
