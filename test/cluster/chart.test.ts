@@ -3,6 +3,7 @@ import type { V1MutatingWebhookConfiguration } from "@kubernetes/client-node";
 import { expect } from "vitest";
 import { runCli, startCli } from "../support/cli.ts";
 import { ApiProxy } from "../support/cluster/api-proxy.ts";
+import { runBurst } from "../support/cluster/burst.ts";
 import { writeCertificate } from "../support/cluster/certificate.ts";
 import {
   CHART,
@@ -103,6 +104,20 @@ test("the plain YAML and the chart with each option apply, and their pods pass a
   await waitFor("a pod on the host's network", () => podsIn(cluster, "ops", "server").some((p) => p.spec?.hostNetwork));
 });
 
+/** Installs the chart with free ports, and pods that no node takes. Resolves to the values that it used. */
+async function installOnLoopback({ api, plane }: Cluster, config: object = {}) {
+  const [port, metricsPort] = [await freePort(), await freePort()];
+  const metrics = { port: metricsPort };
+  const values = { port, service: { port }, nodeSelector: { role: "nowhere" }, config: { ...config, metrics } };
+  await restrictedNamespace(plane, "ops");
+  await helmInstall(plane, "ops", values);
+  // No Service routes here. The API server follows an ExternalName, and still checks the Service's name and caBundle.
+  await api.send("PATCH", "/api/v1/namespaces/ops/services/slotkeeper", {
+    spec: { type: "ExternalName", externalName: "127.0.0.1" },
+  });
+  return values;
+}
+
 /** Runs what the Deployment would, as its service account, through a proxy that notes each answer. */
 async function serveAsInstalled(cluster: Cluster) {
   const { args, serviceAccount } = await installedCommand(cluster.plane, "ops");
@@ -113,19 +128,20 @@ async function serveAsInstalled(cluster: Cluster) {
   return { server, forbidden: () => proxy.calls.filter(({ status }) => status === 403) };
 }
 
+test("as the chart's service account, with its default rights, the burst strands nothing", async ({ cluster }) => {
+  await installOnLoopback(cluster);
+  const { forbidden } = await serveAsInstalled(cluster);
+  const figures = await runBurst(cluster);
+  expect(figures).toMatchObject({ started: 120, stranded: 0, evicted: 0 });
+  expect(figures.nodes).toBeLessThanOrEqual(figures.leastNodes + 1);
+  expect(forbidden()).toEqual([]);
+});
+
 test("as the chart's service account every rule works, warn removes the marks, and so does the hook", async ({
   cluster,
 }) => {
   const { api, plane } = cluster;
-  const [port, metricsPort] = [await freePort(), await freePort()];
-  const config = { metrics: { port: metricsPort }, stranded: { evict: true, afterSeconds: 2 }, launchAhead: true };
-  const values = { port, service: { port }, nodeSelector: { role: "nowhere" }, config };
-  await restrictedNamespace(plane, "ops");
-  await helmInstall(plane, "ops", values);
-  // No Service routes here. The API server follows an ExternalName, and still checks the Service's name and caBundle.
-  await api.send("PATCH", "/api/v1/namespaces/ops/services/slotkeeper", {
-    spec: { type: "ExternalName", externalName: "127.0.0.1" },
-  });
+  const values = await installOnLoopback(cluster, { stranded: { evict: true, afterSeconds: 2 }, launchAhead: true });
   await installKarpenterCrds(plane);
   await api.create(awsNode());
   await waitFor("aws-node", () => cluster.daemonSets.all().length);
@@ -184,7 +200,7 @@ test("as the chart's service account every rule works, warn removes the marks, a
   await eventMessage(cluster, "ClaimReleased", "default/data-db-0");
   await waitFor("it to move", () => isRunning(cluster.pod("db-0")) && nodeOf(cluster.pod("db-0")) === second);
 
-  const own = await (await fetch(`http://127.0.0.1:${metricsPort}/metrics`)).text();
+  const own = await (await fetch(`http://127.0.0.1:${values.config.metrics.port}/metrics`)).text();
   await enforcing.server.stop("SIGTERM");
   expect(enforcing.forbidden()).toEqual([]);
   await api.send("POST", "/api/v1/namespaces/default/pods?dryRun=All", pod("unjudged", { claims: ["data"] }));

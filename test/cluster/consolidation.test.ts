@@ -76,27 +76,48 @@ describe.for([COMPANIONS, ADDRESSES])("where consolidation cannot see $lack", (s
   });
 });
 
-test("held nodes are replaced when they drift", async ({ cluster }) => {
+test("held nodes are replaced when they drift, but for one whose hold the user has taken over", async ({ cluster }) => {
   const { autoscaler } = await start(cluster, COMPANIONS);
   await waitFor("the holds", () => held(cluster).length === 2);
+  const [kept = {}] = held(cluster);
+  const annotate = (annotations: object) => cluster.api.patch(kept, { metadata: { annotations } });
+  await annotate({ "slotkeeper.io/holds-node": null });
   const old = nodeNames(cluster);
+  const left = () => old.filter((name) => cluster.nodes.get(name));
+
   await autoscaler.drift();
-  const isReplaced = () => old.every((name) => !cluster.nodes.get(name)) && running(cluster, 7);
-  await waitFor("every node to be replaced", isReplaced, PATIENCE_MS);
-  expect(autoscaler.launches.length).toBeGreaterThanOrEqual(6);
+  await waitFor("two nodes to be replaced", () => left().length === 1 && running(cluster, 7), PATIENCE_MS);
+  await sleep(2 * KARPENTER_ROUND_MS);
+  expect(left()).toEqual([keyOf(kept)]);
+
+  await annotate({ [DO_NOT_DISRUPT]: null });
+  await waitFor("the last to be replaced", () => left().length === 0 && running(cluster, 7), PATIENCE_MS);
 });
 
-test("a node that is replaced by a cheaper type with too few addresses is replaced only once", async ({ cluster }) => {
-  const ballast = deployment("ballast", 1, { requests: { cpu: "1" } });
-  const types = [M7A_MEDIUM, M7A_LARGE].map((type) => inPool(withSlots(type, 58), "web"));
-  const install = async () => [ballast, ...(await ADDRESSES.install(cluster))];
-  const { autoscaler } = await start(cluster, { ...ADDRESSES, types, install });
-  const launched = () => autoscaler.launches.map(({ type }) => type.name);
-  expect(launched()).toEqual(["m7a.large"]);
+describe("a node that is replaced by a cheaper type with too few addresses", () => {
+  async function shrink(cluster: Cluster, config = {}) {
+    const ballast = deployment("ballast", 1, { requests: { cpu: "1" } });
+    const types = [M7A_MEDIUM, M7A_LARGE].map((type) => inPool(withSlots(type, 58), "web"));
+    const install = async () => [ballast, ...(await ADDRESSES.install(cluster))];
+    const { autoscaler } = await start(cluster, { ...ADDRESSES, types, install }, config);
+    const launched = () => autoscaler.launches.map(({ type }) => type.name);
+    expect(launched()).toEqual(["m7a.large"]);
 
-  await cluster.api.delete(ballast);
-  const hasMoved = () => !cluster.nodes.get(autoscaler.launches[0]?.name ?? "") && running(cluster, 7);
-  await waitFor("the pods to move", hasMoved, PATIENCE_MS);
-  await expectStill(cluster);
-  expect(launched()).toEqual(["m7a.large", "m7a.medium", "m7a.medium"]);
+    await cluster.api.delete(ballast);
+    const hasMoved = () => !cluster.nodes.get(autoscaler.launches[0]?.name ?? "") && running(cluster, 7);
+    await waitFor("the pods to move", hasMoved, PATIENCE_MS);
+    return launched;
+  }
+
+  test("is replaced only once", async ({ cluster }) => {
+    const launched = await shrink(cluster);
+    await expectStill(cluster);
+    expect(launched()).toEqual(["m7a.large", "m7a.medium", "m7a.medium"]);
+  });
+
+  test("without holds, is replaced again and again", async ({ cluster }) => {
+    const launched = await shrink(cluster, { holdFullNodes: false });
+    await waitFor("two needless launches", () => launched().length >= 5, PATIENCE_MS);
+    expect(cluster.lostPods.size).toBeGreaterThanOrEqual(14);
+  });
 });

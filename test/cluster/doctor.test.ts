@@ -1,9 +1,11 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
+import { ROOT } from "../support/build.ts";
 import { runCli } from "../support/cli.ts";
 import { ApiProxy } from "../support/cluster/api-proxy.ts";
 import { keyOf } from "../support/cluster/caches.ts";
+import type { Cluster } from "../support/cluster/cluster.ts";
 import { installKarpenterCrds, nodeClass, nodePool } from "../support/cluster/karpenter.ts";
 import { provisionLocalVolumes } from "../support/cluster/local-volumes.ts";
 import { awsNode, pod, statefulSet } from "../support/cluster/manifests.ts";
@@ -11,6 +13,7 @@ import { isCompanion } from "../support/cluster/mountpoint.ts";
 import { loseNode } from "../support/cluster/node-loss.ts";
 import { C6A_LARGE, HOSTNAME, M7A_MEDIUM, withSlots } from "../support/cluster/node-types.ts";
 import { isRunning, isUnschedulable, nodeOf } from "../support/cluster/pods.ts";
+import { succeeded } from "../support/cluster/processes.ts";
 import { test } from "../support/cluster/vitest.ts";
 import { waitFor } from "../support/cluster/wait.ts";
 
@@ -22,11 +25,25 @@ async function doctor(...source: string[]) {
   return { code, ...report, causes: Object.fromEntries(report.stuckPods.map(({ name, cause }) => [name, cause])) };
 }
 
+/** A kubeconfig with only the rights that the manual lists. */
+async function withDocumentedRole({ plane }: Cluster) {
+  const [, role] = /```yaml\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs", "doctor.md"), "utf8")) ?? [];
+  succeeded("kubectl apply", await plane.kubectl(["apply", "-f", "-"], role));
+  const binding = [
+    "clusterrolebinding",
+    "doctor",
+    "--clusterrole=slotkeeper-doctor",
+    "--serviceaccount=default:default",
+  ];
+  succeeded("kubectl create", await plane.kubectl(["create", ...binding]));
+  return plane.kubeconfigFor("default", "default");
+}
+
 test("with no webhook, doctor passes a healthy cluster, names the five failures, and only lists", async ({
   cluster,
 }) => {
   const { api, kubelets, plane } = cluster;
-  const proxy = await ApiProxy.start(cluster);
+  const proxy = await ApiProxy.start(cluster, await withDocumentedRole(cluster));
   await api.create(awsNode());
   await kubelets.register(withSlots(C6A_LARGE, 2), "tight");
   for (const name of ["roomy", "doomed"]) await kubelets.register(C6A_LARGE, name);

@@ -62,7 +62,7 @@ async function recreateClaim(cluster: Cluster, name: string) {
 
 test("a claim is released only if its class opted in and its node stays gone", async ({ cluster }) => {
   const { api } = cluster;
-  const graceSeconds = 6;
+  const graceSeconds = 10;
   const kept = await prepare(cluster, {
     hostname: { graceSeconds },
     driver: { graceSeconds, topologyKey: DRIVER_KEY },

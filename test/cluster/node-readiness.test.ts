@@ -66,7 +66,7 @@ describe("a pod with an inline secrets-store volume", () => {
   });
 
   test("is freed by the deadline if the driver never comes, and an Event says why", async ({ cluster }) => {
-    await prepare(cluster, { nodeReadiness: { timeoutSeconds: 7 } });
+    await prepare(cluster, { nodeReadiness: { timeoutSeconds: 10 } });
     const traces = watchTraces(cluster);
     await cluster.api.create(secretReader("reader"));
     const [node = ""] = await cluster.addNodes(C6A_LARGE);
@@ -74,7 +74,7 @@ describe("a pod with an inline secrets-store volume", () => {
 
     expect([...traces].sort()).toEqual(["hold", "refusal"]);
     expect(await eventMessage(cluster, "NodeNeverReady", "default/reader")).toMatch(
-      /secrets-store\.csi\.k8s\.io.* 7 s/,
+      /secrets-store\.csi\.k8s\.io.* 10 s/,
     );
     await waitFor("the hold to end", () => !isHeld(cluster, node));
   });

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { V1CSINode } from "@kubernetes/client-node";
 import { describe, expect } from "vitest";
 import { keyOf } from "../support/cluster/caches.ts";
 import type { Cluster } from "../support/cluster/cluster.ts";
@@ -96,36 +97,50 @@ describe.for(["enforce", "off"])("with companion-slots set to %s", (mode) => {
 
     await expectOutcome(cluster, mode, 6);
     const mounts = new Set(cluster.workloads().map((each) => `${nodeOf(each)} ${each.spec?.serviceAccountName}`));
-    expect(cluster.pods.all().filter(isCompanion)).toHaveLength(mounts.size);
+    const companions = () => cluster.pods.all().filter(isCompanion).length;
+    await waitFor("a companion for each account on each node", () => companions() === mounts.size);
+  });
+
+  test(`a burst on nodes that take a minute to arrive ${outcome}`, async ({ cluster }) => {
+    const names = numbered(14);
+    await cluster.addDaemons(2);
+    await install(cluster, mode, names);
+    const autoscaler = await cluster.startAutoscaler({ types: [SMALL], bootMs: MINUTE_MS, consolidates: true });
+    await cluster.api.createAll(names.map((name) => statefulSet(name, 1, { claims: [name] })));
+
+    await expectOutcome(cluster, mode, names.length);
+    if (mode === "off") return;
+    expect(autoscaler.launches).toHaveLength(5);
+    expect(cluster.lostPods.size).toBe(0);
   });
 });
 
-test("nodes that take a minute to arrive are launched once each, and strand nothing", async ({ cluster }) => {
-  const names = numbered(14);
-  await cluster.addDaemons(2);
-  await install(cluster, "enforce", names);
-  const autoscaler = await cluster.startAutoscaler({ types: [SMALL], bootMs: MINUTE_MS, consolidates: true });
-  await cluster.api.createAll(names.map((name) => statefulSet(name, 1, { claims: [name] })));
-
-  await expectOutcome(cluster, "enforce", names.length);
-  expect(autoscaler.launches).toHaveLength(5);
-  expect(cluster.lostPods.size).toBe(0);
-});
-
-test("a node whose driver registers a minute late is kept for its pods, and no other is launched", async ({
-  cluster,
-}) => {
+describe("a node whose driver registers a minute late", () => {
   const names = numbered(3);
-  cluster.kubelets.driversAtBoot = [];
-  await cluster.addDaemons(2);
-  await install(cluster, "enforce", names);
-  const autoscaler = await cluster.startAutoscaler({ types: [SMALL], consolidates: true });
-  await cluster.api.createAll(names.map((name) => statefulSet(name, 1, { claims: [name] })));
-  const node = keyOf(await waitFor("a node", () => cluster.nodes.all()[0]));
-  await sleep(MINUTE_MS);
-  expect(cluster.workloads().filter(nodeOf)).toEqual([]);
 
-  await cluster.kubelets.registerDriver(node, S3_DRIVER);
-  await expectOutcome(cluster, "enforce", names.length);
-  expect(autoscaler.launches.map(({ name }) => name)).toEqual([node]);
+  async function launch(cluster: Cluster, mode: string) {
+    cluster.kubelets.driversAtBoot = [];
+    await Promise.all([cluster.addDaemons(2), cluster.addBuckets(names), cluster.startMountpoint()]);
+    await cluster.startSlotkeeper({ config: { rules: { "node-readiness": mode } } });
+    const autoscaler = await cluster.startAutoscaler({ types: [SMALL], consolidates: true });
+    await cluster.api.createAll(names.map((name) => statefulSet(name, 1, { claims: [name] })));
+    return { autoscaler, node: keyOf(await waitFor("a node", () => cluster.nodes.all()[0])) };
+  }
+
+  test("is kept for its pods, and no other is launched", async ({ cluster }) => {
+    const { autoscaler, node } = await launch(cluster, "enforce");
+    await sleep(MINUTE_MS);
+    expect(cluster.workloads().filter(nodeOf)).toEqual([]);
+
+    await cluster.kubelets.registerDriver(node, S3_DRIVER);
+    await expectOutcome(cluster, "enforce", names.length);
+    expect(autoscaler.launches.map(({ name }) => name)).toEqual([node]);
+  });
+
+  test("with node-readiness off, gets pods that it cannot mount for", async ({ cluster }) => {
+    const { node } = await launch(cluster, "off");
+    await waitFor("the pods to be bound", () => cluster.workloads().filter(nodeOf).length === names.length);
+    const { spec } = await cluster.api.get<V1CSINode>(`/apis/storage.k8s.io/v1/csinodes/${node}`);
+    expect(spec.drivers ?? []).toEqual([]);
+  });
 });
