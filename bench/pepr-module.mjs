@@ -56,7 +56,7 @@ capability
     ];
     const term = {
       labelSelector: { matchExpressions },
-      namespaces: ["kube-system"],
+      namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "kube-system" } },
       topologyKey: "kubernetes.io/hostname",
     };
     pod.Merge({ spec: { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } } } });

@@ -21,13 +21,17 @@ export function isMarker(key: string): boolean {
   return Object.values(MARKER).some((prefix) => key.startsWith(prefix));
 }
 
-/** Keeps a pod off the nodes that show `marker`, unless they show one of `passes` too. */
+/**
+ * Keeps a pod off the nodes that show `marker`, unless they show one of `passes` too. The namespace is selected, not
+ * listed: the descheduler follows a list, and would evict the running pods of every marked node.
+ */
 export function markerTerm(marker: string, passes: readonly string[], { config }: Facts): PodTerm {
   const matchExpressions: Expression[] = [
     { key: marker, operator: "Exists" },
     ...passes.map((key) => ({ key, operator: "DoesNotExist" })),
   ];
-  return { labelSelector: { matchExpressions }, namespaces: [config.markers.namespace], topologyKey: HOSTNAME };
+  const namespaceSelector = { matchLabels: { "kubernetes.io/metadata.name": config.markers.namespace } };
+  return { labelSelector: { matchExpressions }, namespaceSelector, topologyKey: HOSTNAME };
 }
 
 export function hasTermAgainst(pod: Pod, prefix: string): boolean {

@@ -216,6 +216,15 @@ describe("markers and terms", () => {
     expect(world([node("n", { pods: 1 }), carrier("n")]).markers("n")).toEqual({});
   });
 
+  test.each([
+    ["kube-system", {}],
+    ["daemons", { markers: { namespace: "daemons" } }],
+  ])("a term selects the namespace %s and lists none, since the descheduler follows a list", async (name, config) => {
+    const [term] = termsOf((await withFree(1, [], config).create(user("w", "a"))).pod);
+    expect(term.namespaceSelector).toEqual({ matchLabels: { "kubernetes.io/metadata.name": name } });
+    expect(term).not.toHaveProperty("namespaces");
+  });
+
   test("a marked node repels a pod with a new mount, and lets one through that would share", async () => {
     const cluster = withFree(3, [user("old", "a", { on: "n" }), companion("mp", "pv-a", { on: "n" })]);
     expect(repels((await cluster.create(user("w", "b"))).pod, cluster.markers("n"))).toBe(true);
