@@ -44,27 +44,38 @@ function addResidents({ api }: ControlPlane, affinity?: object): Promise<void> {
   );
 }
 
+/** A busy API server ends a watch that falls behind, so this goes on from the last event. */
+async function batchBound({ api }: ControlPlane, since: string): Promise<void> {
+  const end = Date.now() + 120_000;
+  for (let bound = 0, version = since; bound < BATCH; ) {
+    assert.ok(Date.now() < end, `only ${bound} of ${BATCH} pods were bound in two minutes`);
+    const query = `watch=true&timeoutSeconds=30&resourceVersion=${version}&labelSelector=batch&fieldSelector=spec.nodeName!=`;
+    const watch = await api.open("GET", `${PODS}?${query}`);
+    for await (const line of createInterface({ input: watch })) {
+      const { type, object } = JSON.parse(line);
+      assert.notEqual(type, "ERROR", object.message);
+      version = object.metadata.resourceVersion;
+      if (type === "ADDED" && ++bound === BATCH) break;
+    }
+    watch.on("error", () => {}).destroy();
+  }
+}
+
 /** Creates a batch while the scheduler is stopped, so that only scheduling and binding are timed. */
 async function podsPerSecond(plane: ControlPlane, withBucket: boolean): Promise<number> {
   const { api } = plane;
   const scheduler = serviceOf(plane, "kube-scheduler");
   scheduler.signal("SIGSTOP");
-  await times(BATCH, (number) => {
+  let version = "";
+  await times(BATCH, async (number) => {
     const manifest = pod(`batch-${number}`, { claims: withBucket ? claims(number) : [] });
-    return api.create({ ...manifest, metadata: { ...manifest.metadata, labels: { batch: "true" } } });
+    const created = await api.create({ ...manifest, metadata: { ...manifest.metadata, labels: { batch: "true" } } });
+    version = created.metadata.resourceVersion;
   });
-  const watch = await api.open(
-    "GET",
-    `${PODS}?watch=true&timeoutSeconds=120&labelSelector=batch&fieldSelector=spec.nodeName!=`,
-  );
   const began = performance.now();
   scheduler.signal("SIGCONT");
-  let bound = 0;
-  for await (const line of createInterface({ input: watch }))
-    if (line.startsWith('{"type":"ADDED"') && ++bound === BATCH) break;
+  await batchBound(plane, version);
   const seconds = (performance.now() - began) / 1000;
-  watch.on("error", () => {}).destroy();
-  assert.equal(bound, BATCH, "not every pod was bound");
   await api.send("DELETE", `${PODS}?labelSelector=batch`, { gracePeriodSeconds: 0 });
   await sleep(1000);
   return BATCH / seconds;
