@@ -56,7 +56,7 @@ capability
     ];
     const term = {
       labelSelector: { matchExpressions },
-      namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "kube-system" } },
+      namespaces: ["kube-system"],
       topologyKey: "kubernetes.io/hostname",
     };
     pod.Merge({ spec: { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } } } });

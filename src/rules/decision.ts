@@ -8,7 +8,8 @@ export type FieldPath = readonly (string | number)[];
 export interface PodTerm {
   readonly topologyKey: string;
   readonly labelSelector: { readonly matchExpressions: readonly Expression[] };
-  readonly namespaceSelector: { readonly matchLabels?: Labels };
+  readonly namespaces?: readonly string[];
+  readonly namespaceSelector?: Readonly<Record<string, never>>;
 }
 
 /** What a rule wants in a new pod. The engine joins these and makes one patch. */

@@ -22,16 +22,15 @@ export function isMarker(key: string): boolean {
 }
 
 /**
- * Keeps a pod off the nodes that show `marker`, unless they show one of `passes` too. The namespace is selected, not
- * listed: the descheduler follows a list, and would evict the running pods of every marked node.
+ * Keeps a pod off the nodes that show `marker`, unless they show one of `passes` too. The namespace is listed: with a
+ * selector, the scheduler would not retry the pod when a marker is lifted.
  */
 export function markerTerm(marker: string, passes: readonly string[], { config }: Facts): PodTerm {
   const matchExpressions: Expression[] = [
     { key: marker, operator: "Exists" },
     ...passes.map((key) => ({ key, operator: "DoesNotExist" })),
   ];
-  const namespaceSelector = { matchLabels: { "kubernetes.io/metadata.name": config.markers.namespace } };
-  return { labelSelector: { matchExpressions }, namespaceSelector, topologyKey: HOSTNAME };
+  return { labelSelector: { matchExpressions }, namespaces: [config.markers.namespace], topologyKey: HOSTNAME };
 }
 
 export function hasTermAgainst(pod: Pod, prefix: string): boolean {

@@ -219,10 +219,9 @@ describe("markers and terms", () => {
   test.each([
     ["kube-system", {}],
     ["daemons", { markers: { namespace: "daemons" } }],
-  ])("a term selects the namespace %s and lists none, since the descheduler follows a list", async (name, config) => {
+  ])("a term lists the carriers' namespace, %s", async (name, config) => {
     const [term] = termsOf((await withFree(1, [], config).create(user("w", "a"))).pod);
-    expect(term.namespaceSelector).toEqual({ matchLabels: { "kubernetes.io/metadata.name": name } });
-    expect(term).not.toHaveProperty("namespaces");
+    expect(term.namespaces).toEqual([name]);
   });
 
   test("a marked node repels a pod with a new mount, and lets one through that would share", async () => {
