@@ -25,7 +25,9 @@ test("an API server with a client certificate is answered, and one without fails
   await plane.restartApiServer(undefined, { "admission-control-config-file": presenting(client, plane.folder) });
   const slotkeeper = await cluster.startSlotkeeper({ args: ["--client-ca", client.certFile] });
   const turnedAway = () => slotkeeper.logs().filter(({ code }) => code === "NO_CLIENT_CERTIFICATE");
-  expect(await webhookCalls(api)).toMatchObject({ failedOpen: 0 });
+  const answered = await webhookCalls(api);
+  expect(answered.mutating).toBeGreaterThan(0);
+  expect(answered.failedOpen).toBe(0);
   expect(turnedAway()).toEqual([]);
 
   await plane.restartApiServer();

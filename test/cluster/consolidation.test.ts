@@ -92,6 +92,7 @@ test("held nodes are replaced when they drift, but for one whose hold the user h
 
   await annotate({ [DO_NOT_DISRUPT]: null });
   await waitFor("the last to be replaced", () => left().length === 0 && running(cluster, 7), PATIENCE_MS);
+  expect(autoscaler.launches.length).toBeGreaterThanOrEqual(6);
 });
 
 describe("a node that is replaced by a cheaper type with too few addresses", () => {

@@ -21,9 +21,14 @@ const SMALL = inPool(withSlots(C6A_LARGE, 9), "web");
 const numbered = (length: number) => Array.from({ length }, (_, index) => `s3-${index}`);
 const started = (cluster: Cluster) => cluster.workloads().filter(isRunning).length;
 
-async function install(cluster: Cluster, mode: string, buckets: string[], attributes = {}) {
+async function install(
+  cluster: Cluster,
+  mode: string,
+  buckets: string[],
+  { attributes = {}, rule = "companion-slots" } = {},
+) {
   await Promise.all([cluster.addBuckets(buckets, attributes), cluster.startMountpoint()]);
-  await cluster.startSlotkeeper({ config: { rules: { "companion-slots": mode } } });
+  await cluster.startSlotkeeper({ config: { rules: { [rule]: mode } } });
 }
 
 /** Waits until each pod runs or is stranded, and expects that some strand exactly when the rule is off. */
@@ -86,7 +91,7 @@ describe.for(["enforce", "off"])("with companion-slots set to %s", (mode) => {
   test(`pod-level identity, with a companion for each service account, ${outcome}`, async ({ cluster }) => {
     const accounts = ["red", "green", "blue"];
     await cluster.addDaemons(2);
-    await install(cluster, mode, ["data"], { authenticationSource: "pod" });
+    await install(cluster, mode, ["data"], { attributes: { authenticationSource: "pod" } });
     await cluster.api.createAll(
       accounts.map((name) => ({ apiVersion: "v1", kind: "ServiceAccount", metadata: { name, namespace: "default" } })),
     );
@@ -120,8 +125,8 @@ describe("a node whose driver registers a minute late", () => {
 
   async function launch(cluster: Cluster, mode: string) {
     cluster.kubelets.driversAtBoot = [];
-    await Promise.all([cluster.addDaemons(2), cluster.addBuckets(names), cluster.startMountpoint()]);
-    await cluster.startSlotkeeper({ config: { rules: { "node-readiness": mode } } });
+    await cluster.addDaemons(2);
+    await install(cluster, mode, names, { rule: "node-readiness" });
     const autoscaler = await cluster.startAutoscaler({ types: [SMALL], consolidates: true });
     await cluster.api.createAll(names.map((name) => statefulSet(name, 1, { claims: [name] })));
     return { autoscaler, node: keyOf(await waitFor("a node", () => cluster.nodes.all()[0])) };
