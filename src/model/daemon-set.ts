@@ -21,6 +21,8 @@ export interface DaemonSet extends field.Meta {
   readonly requests: Requests;
   readonly needsAddress: boolean;
   readonly containers: readonly Container[];
+  /** It mounts a path of the node. Whoever may run such a pod can take the node over, and so is no tenant. */
+  readonly mountsHost: boolean;
 }
 
 const container = z.object({
@@ -47,7 +49,10 @@ function toContainer(raw: z.output<typeof container>, namespace: string): Contai
   };
 }
 
-const spec = z.looseObject({ containers: z.array(container).nullish() });
+const spec = z.looseObject({
+  containers: z.array(container).nullish(),
+  volumes: z.array(z.object({ hostPath: z.unknown().optional() })).nullish(),
+});
 
 /** The DaemonSet controller runs a template that has a `nodeName` on that node alone. */
 function pinnedTo(nodeName: string | null | undefined, placement: Placement): Placement {
@@ -64,7 +69,10 @@ export const daemonSetSchema: z.ZodType<DaemonSet> = z
       template: z.object({
         spec: z.intersection(
           podSpec,
-          spec.transform(({ containers }) => ({ programs: containers ?? [] })),
+          spec.transform(({ containers, volumes }) => ({
+            programs: containers ?? [],
+            mountsHost: !!volumes?.some(({ hostPath }) => hostPath),
+          })),
         ),
       }),
     }),
@@ -74,5 +82,6 @@ export const daemonSetSchema: z.ZodType<DaemonSet> = z
     placement: pinnedTo(template.spec.nodeName, placementOf(template.spec)),
     requests: effectiveRequests(template.spec),
     needsAddress: !template.spec.hostNetwork,
+    mountsHost: template.spec.mountsHost,
     containers: template.spec.programs.map((each) => toContainer(each, metadata.namespace || "default")),
   }));

@@ -4,14 +4,14 @@ import { strandedAt, strandedOn } from "../engine/causes.ts";
 import { modeFor } from "../engine/modes.ts";
 import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
-import type { ControllerOptions } from "../marks/kind.ts";
-import { forEachNode } from "../marks/kind.ts";
-import type { Controller, Plan } from "../marks/reconciler.ts";
-import { TokenBucket } from "../marks/token-bucket.ts";
 import { noted, subjectOf } from "../model/finding.ts";
 import { DO_NOT_DISRUPT } from "../model/labels.ts";
 import type { Node } from "../model/node.ts";
 import type { Context } from "../rules/rule.ts";
+import type { ControllerOptions } from "../steering/kind.ts";
+import { forEachNode } from "../steering/kind.ts";
+import type { Controller, Plan } from "../steering/reconciler.ts";
+import { TokenBucket } from "../steering/token-bucket.ts";
 
 /** These make a new pod at once. A Job would count the eviction against its backoff limit, and might not. */
 const REPLACERS = ["ReplicaSet", "StatefulSet", "ReplicationController"];

@@ -5,8 +5,6 @@ import { findingOf } from "../engine/causes.ts";
 import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { withQuery } from "../kube/pages.ts";
-import type { ControllerOptions } from "../marks/kind.ts";
-import type { Controller, Plan, Touch } from "../marks/reconciler.ts";
 import { keyOf } from "../model/fields.ts";
 import { noted, subjectOf } from "../model/finding.ts";
 import { topologiesOf } from "../model/indexes.ts";
@@ -19,6 +17,8 @@ import type { Change, ClusterView } from "../model/view.ts";
 import type { LostDisk } from "../rules/lost-disks/lost-disk.ts";
 import { lostDiskOf } from "../rules/lost-disks/lost-disk.ts";
 import { lostDisk, lostDisks } from "../rules/lost-disks/rule.ts";
+import type { ControllerOptions } from "../steering/kind.ts";
+import type { Controller, Plan, Touch } from "../steering/reconciler.ts";
 
 export const RELEASED_AT = "slotkeeper.io/claim-released-at";
 

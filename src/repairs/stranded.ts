@@ -1,9 +1,9 @@
 import type { BlockedPod } from "../engine/causes.ts";
 import { problemsOf, strandedAt, strandedOn } from "../engine/causes.ts";
-import type { ControllerOptions } from "../marks/kind.ts";
-import { forEachNode } from "../marks/kind.ts";
-import type { Controller, Plan } from "../marks/reconciler.ts";
 import type { Node } from "../model/node.ts";
+import type { ControllerOptions } from "../steering/kind.ts";
+import { forEachNode } from "../steering/kind.ts";
+import type { Controller, Plan } from "../steering/reconciler.ts";
 
 /** Makes Events of what is wrong on each node, and keeps the counts that the metrics show. */
 export function strandedReports(options: ControllerOptions): Controller & { slotsOwed(): number; codes(): string[] } {

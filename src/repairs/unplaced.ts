@@ -1,8 +1,8 @@
 import { whyUnplaced } from "../engine/causes.ts";
-import type { ControllerOptions } from "../marks/kind.ts";
-import type { Controller } from "../marks/reconciler.ts";
 import { keyOf } from "../model/fields.ts";
 import { isWaiting, type Pod } from "../model/pod.ts";
+import type { ControllerOptions } from "../steering/kind.ts";
+import type { Controller } from "../steering/reconciler.ts";
 
 /** The answer depends on the nodes that come meanwhile. */
 const RECHECK_MS = 10_000;

@@ -66,7 +66,7 @@ export interface Limit {
   readonly most: number;
 }
 
-/** Whether a rule wants each kind of mark at the moment. The file of that name in `marks/` does the rest. */
+/** Whether a rule wants each kind of mark at the moment. The file of that name in `steering/` does the rest. */
 export interface Marks {
   limit?(ledger: Ledger, context: Context): readonly Limit[];
   /** The keys of labels for the node's carrier. */

@@ -6,12 +6,12 @@ import { Engine } from "../../src/engine/engine.ts";
 import { ApiError } from "../../src/kube/api.ts";
 import { objectPath } from "../../src/kube/live-cluster.ts";
 import { addManifest } from "../../src/manifests/load.ts";
-import { EventRecorder } from "../../src/marks/events.ts";
 import { keyOf } from "../../src/model/fields.ts";
 import { kindOf } from "../../src/model/kinds.ts";
 import { Snapshot } from "../../src/model/snapshot.ts";
 import { Store } from "../../src/model/store.ts";
 import { kindsRead } from "../../src/rules/index.ts";
+import { EventRecorder } from "../../src/steering/events.ts";
 import { manualClock } from "./clock.ts";
 import { applied, NOW } from "./world.ts";
 

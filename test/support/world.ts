@@ -3,12 +3,12 @@ import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
 import { objections } from "../../src/engine/verdict.ts";
 import { addManifest } from "../../src/manifests/load.ts";
-import { heldUntil } from "../../src/marks/hold.ts";
-import { wantedMarkers } from "../../src/marks/passes.ts";
-import { taintedBy } from "../../src/marks/taint.ts";
 import { textOf } from "../../src/model/finding.ts";
 import { Snapshot } from "../../src/model/snapshot.ts";
 import { Store } from "../../src/model/store.ts";
+import { heldUntil } from "../../src/steering/hold.ts";
+import { wantedMarkers } from "../../src/steering/passes.ts";
+import { taintedBy } from "../../src/steering/taint.ts";
 
 export const NOW = Date.parse("2026-06-01T12:00:00Z");
 export const ago = (seconds) => new Date(NOW - seconds * 1000).toISOString();

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { HOLD, holdPatch } from "../../src/marks/hold.ts";
 import { textOf } from "../../src/model/finding.ts";
 import { shellWord } from "../../src/model/text.ts";
 import { parseDuration } from "../../src/rules/lost-disks/lost-disk.ts";
+import { HOLD, holdPatch } from "../../src/steering/hold.ts";
 import {
   ago,
   bucket,

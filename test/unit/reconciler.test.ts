@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { ApiError } from "../../src/kube/api.ts";
-import { RESYNC_MS, Reconciler } from "../../src/marks/reconciler.ts";
+import { RESYNC_MS, Reconciler } from "../../src/steering/reconciler.ts";
 import { manualClock } from "../support/clock.ts";
 
 /** A reconciler in which each key needs one write. */

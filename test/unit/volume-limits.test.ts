@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { ApiError } from "../../src/kube/api.ts";
-import { LimitProbe } from "../../src/marks/limit-probe.ts";
+import { LimitProbe } from "../../src/steering/limit-probe.ts";
 import { manualClock } from "../support/clock.ts";
 import { controlled } from "../support/controllers.ts";
 import {

@@ -3,14 +3,14 @@ import { z } from "zod";
 import { hasStatus, pathOf } from "../../kube/api.ts";
 import { DEPLOYMENTS, LEASES, MANAGED_BY, NAME, SECRET_NAME, SECRETS, WEBHOOK_PATHS } from "../../kube/installation.ts";
 import { objectsOf } from "../../kube/live-cluster.ts";
-import { MARKED_KINDS } from "../../marks/index.ts";
-import { LIMITS_COPY, limitCopy } from "../../marks/limit.ts";
-import type { SweepOptions } from "../../marks/sweep.ts";
-import { open, sweep } from "../../marks/sweep.ts";
 import { labelledSchema } from "../../model/fields.ts";
 import { KINDS } from "../../model/kinds.ts";
 import { isTerminal } from "../../model/pod.ts";
 import { messageOf, parseAs } from "../../model/unreadable.ts";
+import { MARKED_KINDS } from "../../steering/index.ts";
+import { LIMITS_COPY, limitCopy } from "../../steering/limit.ts";
+import type { SweepOptions } from "../../steering/sweep.ts";
+import { open, sweep } from "../../steering/sweep.ts";
 
 export interface CleanupOptions extends SweepOptions {
   /** Stop the chart's Deployment first: running replicas would put everything back. */

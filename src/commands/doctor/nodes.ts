@@ -1,9 +1,9 @@
 import type { Ledger } from "../../capacity/ledger/ledger.ts";
 import { sum } from "../../capacity/resources.ts";
 import { problemsOf } from "../../engine/causes.ts";
-import { missingCarrier } from "../../marks/no-carrier.ts";
 import { INSTANCE_TYPE } from "../../model/labels.ts";
 import type { Node } from "../../model/node.ts";
+import { missingCarrier } from "../../steering/no-carrier.ts";
 import { diagnoseNode } from "./causes/index.ts";
 import { isDeniedAddress } from "./causes/sandboxes.ts";
 import type { Scene } from "./causes/scene.ts";

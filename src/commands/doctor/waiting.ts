@@ -1,8 +1,8 @@
 import { needOf } from "../../capacity/ledger/needs.ts";
 import { strandedOn, whyUnplaced } from "../../engine/causes.ts";
-import { FORECAST } from "../../marks/forecast.ts";
 import type { Finding } from "../../model/finding.ts";
 import { isTerminal, type Pod } from "../../model/pod.ts";
+import { FORECAST } from "../../steering/forecast.ts";
 import { diagnosePod } from "./causes/index.ts";
 import type { Scene } from "./causes/scene.ts";
 import type { Evidence } from "./evidence.ts";

@@ -1,9 +1,3 @@
-import { MARK_KINDS } from "../../marks/index.ts";
-import type { ControllerOptions } from "../../marks/kind.ts";
-import { NodeChanges } from "../../marks/node-changes.ts";
-import { OwnWrites } from "../../marks/own-writes.ts";
-import { Reconciler } from "../../marks/reconciler.ts";
-import { leftovers } from "../../marks/sweep.ts";
 import type { Clock } from "../../model/clock.ts";
 import { SYSTEM_CLOCK } from "../../model/clock.ts";
 import { evictions } from "../../repairs/eviction.ts";
@@ -11,6 +5,12 @@ import { LostClaims } from "../../repairs/lost-claims.ts";
 import { strandedReports } from "../../repairs/stranded.ts";
 import { unplacedReports } from "../../repairs/unplaced.ts";
 import { lostDisk, lostDisks } from "../../rules/lost-disks/rule.ts";
+import { MARK_KINDS } from "../../steering/index.ts";
+import type { ControllerOptions } from "../../steering/kind.ts";
+import { NodeChanges } from "../../steering/node-changes.ts";
+import { OwnWrites } from "../../steering/own-writes.ts";
+import { Reconciler } from "../../steering/reconciler.ts";
+import { leftovers } from "../../steering/sweep.ts";
 
 export interface ControllersOptions extends Omit<ControllerOptions, "nodes" | "writes"> {
   /** False from the moment that the Lease may have passed to another replica. */

@@ -1,10 +1,10 @@
 import { findingOf } from "../../../engine/causes.ts";
 import { modeFor, modeOn } from "../../../engine/modes.ts";
-import { NO_CARRIER } from "../../../marks/no-carrier.ts";
 import { type Finding, subjectOf } from "../../../model/finding.ts";
 import type { Node } from "../../../model/node.ts";
 import type { Pod } from "../../../model/pod.ts";
 import { causeOf } from "../../../rules/index.ts";
+import { NO_CARRIER } from "../../../steering/no-carrier.ts";
 import { attachmentLimit } from "./attachments.ts";
 import { daemonWithoutRoom } from "./daemons.ts";
 import { headroomDeadlock } from "./headroom.ts";

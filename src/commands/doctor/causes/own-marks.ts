@@ -3,8 +3,6 @@ import { unshared, withCompanions } from "../../../capacity/ledger/tally.ts";
 import { tolerates } from "../../../capacity/matching.ts";
 import { fits } from "../../../capacity/resources.ts";
 import { NAME } from "../../../kube/installation.ts";
-import { wantedMarkers } from "../../../marks/passes.ts";
-import { taintedBy } from "../../../marks/taint.ts";
 import { keyOf } from "../../../model/fields.ts";
 import type { Node } from "../../../model/node.ts";
 import type { Pod } from "../../../model/pod.ts";
@@ -12,6 +10,8 @@ import { OWN_TAINTS } from "../../../model/taints.ts";
 import { isMarker, isPass } from "../../../model/terms.ts";
 import { quote, shellWord } from "../../../model/text.ts";
 import type { Explanation } from "../../../rules/rule.ts";
+import { wantedMarkers } from "../../../steering/passes.ts";
+import { taintedBy } from "../../../steering/taint.ts";
 import { excessesOf } from "./attachments.ts";
 import { type Diagnosis, ledgerOn, once, podsOn, type Scene, suits } from "./scene.ts";
 
