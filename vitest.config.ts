@@ -5,8 +5,7 @@ import { STARVED } from "./test/support/cluster/starvation.ts";
 const scenarios = {
   globalSetup: ["test/support/cluster/vitest-setup.ts"],
   isolate: false,
-  // Real controllers race one another. In CI a scenario has to fail twice, and its first failure stays in the log.
-  retry: process.env.CI === "true" ? 1 : { count: 1, condition: new RegExp(STARVED) },
+  retry: { count: 1, condition: new RegExp(STARVED) },
   testTimeout: 360_000,
   hookTimeout: 120_000,
 };
