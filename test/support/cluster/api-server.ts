@@ -31,6 +31,8 @@ export interface ApiServer {
   readonly url: string;
   readonly certificate: Certificate;
   readonly adminToken: string;
+  /** Whether it was started for scenarios of volume limits. From 1.35 it allows them even if not. */
+  readonly volumeLimits: boolean;
   readonly services: readonly Service[];
   /** False once it has been restarted, perhaps with other flags, or has ended. */
   isReusable(): boolean;
@@ -94,6 +96,7 @@ export async function startApiServer(binaries: Binaries, volumeLimits = false): 
       url: api.url,
       certificate,
       adminToken,
+      volumeLimits,
       services,
       stop,
       wipe: await etcd.checkpoint(),

@@ -37,6 +37,8 @@ export interface Cluster extends World {
   readonly plane: ControlPlane;
   readonly kubelets: Kubelets;
   readonly slotkeepers: readonly Slotkeeper[];
+  /** The config that a scenario's own is laid over. It holds slotkeeper to markers where limits were not asked for. */
+  readonly baseConfig: object;
   /** By uid, the names of workloads that were deleted, evicted or rejected by a kubelet, and of daemons that lost their room. */
   readonly lostPods: ReadonlyMap<string, string>;
   /** Creates DaemonSets in kube-system. The first two are system-critical. Call it once, before there are nodes. */
@@ -89,6 +91,7 @@ export async function startCluster({ binaries, cli, server }: ClusterOptions): P
   });
 
   const podsOn = (node: string): V1Pod[] => caches.pods.all().filter((pod) => nodeOf(pod) === node);
+  const baseConfig = server?.volumeLimits ? {} : { volumeLimits: false };
   let daemons = 0;
 
   return {
@@ -96,6 +99,7 @@ export async function startCluster({ binaries, cli, server }: ClusterOptions): P
     plane,
     kubelets,
     slotkeepers,
+    baseConfig,
     lostPods,
     podsOn,
     stop,
@@ -130,7 +134,7 @@ export async function startCluster({ binaries, cli, server }: ClusterOptions): P
       await waitFor("the buckets' claims to be bound", () => names.every(isBound));
     },
     async startSlotkeeper(options) {
-      const slotkeeper = new Slotkeeper(plane, cli, options);
+      const slotkeeper = new Slotkeeper(plane, cli, { ...options, config: { ...baseConfig, ...options?.config } });
       slotkeepers.push(slotkeeper);
       await slotkeeper.install();
       return slotkeeper;

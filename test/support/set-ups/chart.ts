@@ -10,7 +10,12 @@ export async function installOnLoopback(cluster: Cluster, config: object = {}) {
   const { api, plane } = cluster;
   const [port, metricsPort] = [await freePort(), await freePort()];
   const metrics = { port: metricsPort };
-  const values = { port, service: { port }, nodeSelector: { role: "nowhere" }, config: { ...config, metrics } };
+  const values = {
+    port,
+    service: { port },
+    nodeSelector: { role: "nowhere" },
+    config: { ...cluster.baseConfig, ...config, metrics },
+  };
   await restrictedNamespace(plane, "ops");
   await helmInstall(plane, "ops", values);
   // No Service routes here. The API server follows an ExternalName, and still checks the Service's name and caBundle.
