@@ -7,7 +7,13 @@ import type { Reviewer } from "./review.ts";
 /** The state that is read at each scrape. */
 export interface Readings {
   /** Undefined on a replica that runs no controllers. */
-  counts(): { readonly slotsOwed: number; readonly stranded: readonly string[] } | undefined;
+  counts():
+    | {
+        readonly slotsOwed: number;
+        readonly stranded: readonly string[];
+        readonly missingCompanions: ReadonlyMap<string, number> | undefined;
+      }
+    | undefined;
   isLeader(): boolean;
   isStale(): boolean;
   cacheAges(): readonly { readonly kind: string; readonly ageMs: number }[];
@@ -36,6 +42,10 @@ export class Metrics {
       for (const cause of STRANDED_CAUSES) gauge.set({ cause }, 0);
       for (const cause of readings.counts()?.stranded ?? []) gauge.inc({ cause });
     });
+    this.#counter("missing_companions_total", "Pods that ran without a predicted companion.", ["driver"], (counter) => {
+      counter.reset();
+      for (const [driver, count] of readings.counts()?.missingCompanions ?? []) counter.inc({ driver }, count);
+    });
     this.#gauge("lease_holder", "1 on the replica that decides bindings and runs the controllers.", [], (gauge) =>
       gauge.set(Number(readings.isLeader())),
     );
@@ -60,8 +70,15 @@ export class Metrics {
     this.#relayed.inc({ outcome });
   }
 
-  #counter(name: string, help: string, labelNames: readonly string[]): Counter {
-    return new Counter({ name: `slotkeeper_${name}`, help, labelNames, registers: [this.registry] });
+  #counter(name: string, help: string, labelNames: readonly string[], read?: (counter: Counter) => void): Counter {
+    const counter: Counter = new Counter({
+      name: `slotkeeper_${name}`,
+      help,
+      labelNames,
+      registers: [this.registry],
+      collect: () => read?.(counter),
+    });
+    return counter;
   }
 
   /** Adds a gauge that `read` sets at each scrape. */

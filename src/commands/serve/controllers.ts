@@ -2,8 +2,10 @@ import type { Clock } from "../../model/clock.ts";
 import { SYSTEM_CLOCK } from "../../model/clock.ts";
 import { evictions } from "../../repairs/eviction.ts";
 import { LostClaims } from "../../repairs/lost-claims.ts";
+import { missingCompanions } from "../../repairs/missing-companions.ts";
 import { strandedReports } from "../../repairs/stranded.ts";
 import { unplacedReports } from "../../repairs/unplaced.ts";
+import { companionSlots } from "../../rules/companion-slots/rule.ts";
 import { lostDisk, lostDisks } from "../../rules/lost-disks/rule.ts";
 import { MARK_KINDS } from "../../steering/index.ts";
 import type { ControllerOptions } from "../../steering/kind.ts";
@@ -23,6 +25,8 @@ export interface Counts {
   readonly slotsOwed: number;
   /** One cause for each stranded pod. */
   readonly stranded: readonly string[];
+  /** By driver, the pods that have run without a predicted companion since this replica began to lead. */
+  readonly missingCompanions: ReadonlyMap<string, number> | undefined;
 }
 
 /** Everything that writes to the cluster by itself. It starts at once, by bringing all marks up to date. */
@@ -30,6 +34,7 @@ export class Controllers {
   readonly #nodes: NodeChanges;
   readonly #reports: ReturnType<typeof strandedReports>;
   readonly #claims: LostClaims | undefined;
+  readonly #missing: ReturnType<typeof missingCompanions> | undefined;
   readonly #reconcilers: readonly Reconciler[];
 
   constructor({ mayAct, clock = SYSTEM_CLOCK, ...given }: ControllersOptions) {
@@ -38,12 +43,14 @@ export class Controllers {
     const options = { ...given, nodes: this.#nodes, writes: new OwnWrites(api) };
     this.#reports = strandedReports(options);
     this.#claims = engine.rules.includes(lostDisks) ? new LostClaims(options) : undefined;
+    this.#missing = engine.rules.includes(companionSlots) ? missingCompanions(options) : undefined;
     const controllers = [
       ...MARK_KINDS.map((kind) => kind.controller?.(options)),
       leftovers(options),
       this.#reports,
       unplacedReports(options),
       this.#claims,
+      this.#missing,
       engine.config.stranded.evict ? evictions(options) : undefined,
     ];
     const paused = (): boolean => !mayAct() || engine.cluster.staleness() !== undefined;
@@ -55,6 +62,7 @@ export class Controllers {
     return {
       slotsOwed: this.#reports.slotsOwed(),
       stranded: [...this.#reports.codes(), ...lost.map(() => lostDisk.code)],
+      missingCompanions: this.#missing?.byDriver,
     };
   }
 
