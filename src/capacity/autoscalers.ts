@@ -1,16 +1,33 @@
-import { derived, first } from "../model/derived.ts";
+import { derived } from "../model/derived.ts";
+import type { Autoscaler, Deployment } from "../model/installation.ts";
 import type { Kind } from "../model/kinds.ts";
-import { COMPUTE_TYPE, NODE_POOL } from "../model/labels.ts";
+import { COMPUTE_TYPE, NODE_POOL, SYSTEM_NAMESPACE } from "../model/labels.ts";
 import type { Node } from "../model/node.ts";
+import type { ClusterView } from "../model/view.ts";
 import { derivedFacts, type Facts } from "./facts.ts";
 
-/** The kinds that say whether the cluster has Cluster Autoscaler. */
-export const AUTOSCALER_READS: readonly Kind[] = ["Deployment", "AutoscalerStatus"];
+/** The kinds that say which autoscalers the cluster has. */
+export const AUTOSCALER_READS: readonly Kind[] = ["Deployment", "AutoscalerStatus", "ClusterRoleBinding"];
+
+/** Any tenant can give an object an autoscaler's name. None can give it the rights that an autoscaler needs. */
+function mayRun(autoscaler: Autoscaler, namespace: string, view: ClusterView): boolean {
+  const bindings = [...view.list("ClusterRoleBinding")].filter(({ autoscalers }) => autoscalers.includes(autoscaler));
+  // A repository is the operator's own, and may hold Karpenter's settings without its rights.
+  if (autoscaler === "karpenter" && view.source === "files" && bindings.length === 0) return true;
+  return namespace === SYSTEM_NAMESPACE || bindings.some(({ namespaces }) => namespaces.includes(namespace));
+}
+
+/** The Deployments of an autoscaler that are believed. */
+export function deploymentsOf(autoscaler: Autoscaler, view: ClusterView): Deployment[] {
+  return [...view.list("Deployment")].filter(
+    ({ runs, namespace }) => runs === autoscaler && mayRun(runs, namespace, view),
+  );
+}
 
 const showsClusterAutoscaler = derived(
   (view): boolean =>
-    first(view.list("AutoscalerStatus")) !== undefined ||
-    [...view.list("Deployment")].some(({ runs }) => runs === "cluster-autoscaler"),
+    [...view.list("AutoscalerStatus")].some(({ namespace }) => mayRun("cluster-autoscaler", namespace, view)) ||
+    deploymentsOf("cluster-autoscaler", view).length > 0,
 );
 
 export function hasClusterAutoscaler({ view, config }: Facts): boolean {
@@ -25,8 +42,8 @@ export function mayBeCopied({ labels }: Node, facts: Facts): boolean {
   return labels[NODE_POOL] === undefined && labels[COMPUTE_TYPE] !== "auto" && hasClusterAutoscaler(facts);
 }
 
-/** Whether Cluster Autoscaler may copy a node's volume limits too. Without its Deployment to go by, it may. */
-export const copiesLimits = derivedFacts((facts): boolean => {
-  const deployments = [...facts.view.list("Deployment")].filter(({ runs }) => runs === "cluster-autoscaler");
-  return hasClusterAutoscaler(facts) && (deployments.length === 0 || deployments.some((each) => each.copiesLimits));
-});
+/** Whether Cluster Autoscaler copies a node's volume limits too. Without its Deployment to go by, its defaults hold. */
+export const copiesLimits = derivedFacts(
+  (facts): boolean =>
+    hasClusterAutoscaler(facts) && deploymentsOf("cluster-autoscaler", facts.view).some((each) => each.copiesLimits),
+);

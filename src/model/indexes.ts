@@ -90,9 +90,9 @@ export const INDEXES = {
     volumeName ? NONE : one(annotations[SELECTED_NODE]),
   ),
   capacitiesByTopology: index("CSIStorageCapacity", ({ topology }) => one(topology)),
-  /** `CLASS local` or `CLASS shared`. */
-  capacitiesByClassAndReach: index("CSIStorageCapacity", ({ storageClass, isReachable, topology }) =>
-    isReachable ? [`${storageClass} ${topology ? "local" : "shared"}`] : NONE,
+  /** `CLASS local NAMESPACE` or `CLASS shared NAMESPACE`. */
+  capacitiesByClassAndReach: index("CSIStorageCapacity", ({ storageClass, isReachable, topology, namespace }) =>
+    isReachable ? [`${storageClass} ${topology ? "local" : "shared"} ${namespace}`] : NONE,
   ),
   poolsByClass: index("NodePool", (pool) => one(classNameOf(pool))),
   outdatedClaimsByNode: index("NodeClaim", ({ outdated, nodeName }) => (outdated ? one(nodeName) : NONE)),

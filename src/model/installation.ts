@@ -8,11 +8,22 @@ export interface CsiDriver extends field.Meta {
   readonly publishesCapacity: boolean;
 }
 
+const AUTOSCALERS = ["karpenter", "cluster-autoscaler"] as const;
+
+export type Autoscaler = (typeof AUTOSCALERS)[number];
+
+/** A ClusterRoleBinding that is named for an autoscaler. Only an administrator can write one. */
+export interface AutoscalerBinding extends field.Meta {
+  readonly autoscalers: readonly Autoscaler[];
+  /** Those of the service accounts that it binds. */
+  readonly namespaces: readonly string[];
+}
+
 /** The Deployment of an autoscaler. */
 export interface Deployment extends field.Meta {
-  readonly runs: "karpenter" | "cluster-autoscaler" | undefined;
+  readonly runs: Autoscaler | undefined;
   readonly images: readonly string[];
-  /** Whether it is a Cluster Autoscaler that may copy a node's volume limits to the nodes that it plans. */
+  /** Whether it is a Cluster Autoscaler that copies a node's volume limits to the nodes that it plans. */
   readonly copiesLimits: boolean;
   /** Karpenter's setting of that name. */
   readonly reservedEnis: number;
@@ -72,12 +83,12 @@ function reservedEnisOf(flags: readonly string[], variables: NonNullable<z.outpu
   return /^\d{1,3}$/.test(written) ? Number(written) : 0;
 }
 
-/** The option is off by default up to 1.35. What later releases do without the flag is not known. */
+/** The option is off by default up to 1.36. What later releases do without the flag is not known. */
 function isCsiAware(images: readonly string[], flags: readonly string[]): boolean {
   const option = [...flags.join(" ").matchAll(/-enable-csi-node-aware-scheduling(=\S*)?/g)].at(-1);
   if (option) return !/^=(false|f|0)$/i.test(option[1] ?? "");
   const minor = versionOfImage(images.find((image) => CLUSTER_AUTOSCALER.test(image)) ?? "")?.split(".")[1];
-  return !(Number(minor) <= 35);
+  return Number(minor) > 36;
 }
 
 /** Its image has this name wherever it is mirrored to, and its charts use it in their labels. */
@@ -105,6 +116,25 @@ export const deploymentSchema: z.ZodType<Deployment> = z
 
 export function isAutoscaler(raw: unknown): boolean {
   return deploymentSchema.safeParse(raw).data?.runs !== undefined;
+}
+
+export const autoscalerBindingSchema: z.ZodType<AutoscalerBinding> = z
+  .object({
+    metadata: field.metadata,
+    roleRef: z.object({ name: field.text }).nullish(),
+    subjects: z.array(z.object({ kind: field.text, namespace: field.text })).nullish(),
+  })
+  .transform(({ metadata, roleRef, subjects }) => {
+    const names = [metadata.name, metadata.labels?.["app.kubernetes.io/name"], roleRef?.name];
+    return {
+      ...field.toMeta({ ...metadata, labels: undefined, annotations: undefined }, "cluster"),
+      autoscalers: AUTOSCALERS.filter((autoscaler) => names.some((name) => name?.includes(autoscaler))),
+      namespaces: (subjects ?? []).flatMap(({ kind, namespace }) => (kind === "ServiceAccount" && namespace) || []),
+    };
+  });
+
+export function bindsAutoscaler(raw: unknown): boolean {
+  return Boolean(autoscalerBindingSchema.safeParse(raw).data?.autoscalers.length);
 }
 
 /** The `x.y.z` in an image's tag. */

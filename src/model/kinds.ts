@@ -35,6 +35,7 @@ export interface Objects {
   StorageClass: storage.StorageClass;
   ResourceQuota: storage.Quota;
   PriorityClass: installation.PriorityClass;
+  ClusterRoleBinding: installation.AutoscalerBinding;
   AutoscalerStatus: Meta;
   JuiceFsConfig: driverConfig.JuiceFsConfig;
   CiliumConfig: driverConfig.CiliumConfig;
@@ -116,6 +117,15 @@ export const KINDS: { readonly [K in Kind]: KindSpec<Objects[K]> } = {
     setup: true,
     optional: true,
     schema: installation.priorityClassSchema,
+  },
+  ClusterRoleBinding: {
+    group: "rbac.authorization.k8s.io",
+    versions: V1,
+    plural: "clusterrolebindings",
+    setup: true,
+    optional: true,
+    isRead: installation.bindsAutoscaler,
+    schema: installation.autoscalerBindingSchema,
   },
   AutoscalerStatus: {
     group: "",

@@ -13,7 +13,7 @@ const status = {
 const deployment = (image) => ({
   apiVersion: "apps/v1",
   kind: "Deployment",
-  metadata: { name: "scaler", namespace: "ops" },
+  metadata: { name: "scaler", namespace: "kube-system" },
   spec: { template: { spec: { containers: [{ image }] } } },
 });
 const bearers = (cluster, marker) =>

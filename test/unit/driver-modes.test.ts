@@ -55,6 +55,12 @@ function owed(manifests, drivers = {}) {
 const NONE = [0, 0, 0, 0];
 const ONE = [1, 1, 1000, 1024];
 const TWO = [2, 2, 2000, 2048];
+const ON_HOST = { volumes: [{ name: "kubelet", hostPath: { path: "/var/lib/kubelet" } }] };
+const confined = {
+  apiVersion: "v1",
+  kind: "Namespace",
+  metadata: { name: "a", labels: { "pod-security.kubernetes.io/enforce": "baseline" } },
+};
 const DAEMONSET = { MOUNTER_MODE: "daemonset" };
 
 test.each([
@@ -63,6 +69,17 @@ test.each([
   ["only the mounter", mounter(), false],
   ["the variable on one of two DaemonSets", [mountpoint(), mountpoint(DAEMONSET, { name: "s3-csi-node-b" })], false],
   ["a mode from a reference", mountpoint({ MOUNTER_MODE: REFERENCE }), false],
+  ["release 3", plugin("s3-csi-node", "aws-s3-csi-driver:v3.0.0")(), false],
+  ["the mounter under its later name", [mountpoint(), mounter({}, { name: "s3-csi-mounter" })], false],
+  ["one of several mounters", [mountpoint(), mounter({}, { name: "s3-csi-mounter-large" })], false],
+  ["the variable in a namespace of its own", mountpoint(DAEMONSET, { namespace: "s3", spec: ON_HOST }), false],
+  ["only a tenant's copy", mountpoint(DAEMONSET, { namespace: "a" }), true],
+  ["only a tenant's mounter", mounter({}, { namespace: "a" }), true],
+  [
+    "a tenant's copy whose pods are forbidden",
+    [mountpoint(DAEMONSET, { namespace: "a", spec: ON_HOST }), confined],
+    true,
+  ],
   ["another mode", mountpoint({ MOUNTER_MODE: "pod" }), true],
   [
     "a tenant's copies",
@@ -193,7 +210,7 @@ test.each([
   [S3, "its variable", mountpoint({ MOUNTPOINT_NAMESPACE: "mp" }), {}, "mp", true],
   [S3, "the config", mountpoint({ MOUNTPOINT_NAMESPACE: "mp" }), { namespace: "mount-s3" }, "mount-s3", true],
   [JUICEFS, "its variable", juiceFs({ JUICEFS_MOUNT_NAMESPACE: "mounts" }), {}, "mounts", true],
-  [JUICEFS, "its own", juiceFs({ JUICEFS_MOUNT_NAMESPACE: OWN }, { namespace: "jfs" }), {}, "jfs", true],
+  [JUICEFS, "its own", juiceFs({ JUICEFS_MOUNT_NAMESPACE: OWN }, { namespace: "jfs", spec: ON_HOST }), {}, "jfs", true],
   [JUICEFS, "a reference", juiceFs({ JUICEFS_MOUNT_NAMESPACE: REFERENCE }), {}, "kube-system", true],
   ["hf.csi.huggingface.co", "its flag", huggingFace({}, { args: ["--namespace=hf"] }), {}, "hf", true],
   ["ossplugin.csi.alibabacloud.com", "its plugin", oss({}, { args: ["--driver=disk,oss"] }), {}, "ack-csi-fuse", true],

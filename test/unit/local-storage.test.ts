@@ -9,6 +9,7 @@ import {
   ago,
   carrier,
   claim,
+  daemonSet,
   disk,
   HOSTNAME,
   NOW,
@@ -25,8 +26,21 @@ import {
 const SELECTED = "volume.kubernetes.io/selected-node";
 const TYPE = "node.kubernetes.io/instance-type";
 
-const thin = (rest = {}, name = "thin") => storageClass(name, { provisioner: "topolvm.io", ...rest });
-const declared = (size) => thin({ provisioner: "example.com", annotations: { "slotkeeper.io/size-per-node": size } });
+const LVM = "local.csi.openebs.io";
+const ZFS = "zfs.csi.openebs.io";
+
+const csiDriver = (name, storageCapacity) => ({
+  apiVersion: "storage.k8s.io/v1",
+  kind: "CSIDriver",
+  metadata: { name },
+  spec: { storageCapacity },
+});
+const thin = ({ provisioner = "topolvm.io", ...rest } = {}, name = "thin") => [
+  storageClass(name, { provisioner, ...rest }),
+  csiDriver(provisioner, provisioner !== "ebs.csi.aws.com"),
+];
+const declared = (size) =>
+  storageClass("thin", { provisioner: "example.com", annotations: { "slotkeeper.io/size-per-node": size } });
 const request = (storage, storageClassName = "thin") => ({ storageClassName, resources: { requests: { storage } } });
 const host = (name = "a", options = {}) => [node(name, { pods: 20, ...options }), carrier(name)];
 
@@ -117,6 +131,47 @@ test.for([
 });
 
 test.for([
+  [LVM, { vgpattern: "^nvme" }, false],
+  [LVM, { volgroup: "vg", thinProvision: "yes" }, false],
+  [ZFS, { poolname: "p", thinprovision: "yes" }, false],
+  [ZFS, { poolname: "p", fstype: "zfs" }, false],
+  ["example.com", { "example.com/thin": "true" }, false],
+  [LVM, { volgroup: "vg", thinProvision: "no" }, true],
+  [ZFS, { poolname: "p", fstype: "zfs", thinprovision: "no" }, true],
+  [ZFS, { poolname: "p", fstype: "ext4" }, true],
+])("for %s with %j, whether claims are added up is %j", async ([provisioner, parameters, addsUp]) => {
+  const manifests = [host(), thin({ provisioner, parameters }), capacity("a", "100Gi")];
+  expect(await isKeptOff(manifests, "60Gi", "60Gi")).toBe(addsUp);
+  expect(await isKeptOff([manifests, selected("other", "60Gi")], "60Gi")).toBe(addsUp);
+  expect(await isKeptOff(manifests, "101Gi")).toBe(true);
+});
+
+test.for([
+  ["has tracking off", [csiDriver(LVM, false)]],
+  ["has no CSIDriver", []],
+])("like the scheduler, it ignores the capacities of a driver that %s", async ([, driver]) => {
+  for (const on of ["a", "gone"]) {
+    const manifests = [host(), storageClass("thin", { provisioner: LVM }), driver, capacity(on, "1Gi")];
+    expect(await isKeptOff(manifests, "5Gi")).toBe(false);
+  }
+});
+
+describe("a CSIStorageCapacity outside kube-system", () => {
+  const elsewhere = (object) => ({ ...object, metadata: { name: "other", namespace: "team" } });
+  const zonal = { ...capacity("a", "1Gi"), nodeTopology: { matchLabels: { zone: "a" } } };
+  const driver = daemonSet("lvm", { volumes: [{ name: "dev", hostPath: { path: "/dev" } }] }, { namespace: "team" });
+
+  test.for([
+    ["closes no node", [elsewhere(capacity("a", "1Gi"))], false],
+    ["opens none", [capacity("a", "1Gi"), elsewhere(capacity("a", "90Gi"))], true],
+    ["does not turn steering off", [capacity("a", "1Gi"), elsewhere(zonal)], true],
+    ["counts beside the driver's DaemonSet", [elsewhere(capacity("a", "1Gi")), driver], true],
+  ])("%s", async ([, manifests, keptOff]) => {
+    expect(await isKeptOff([host(), thin(), manifests], "5Gi")).toBe(keptOff);
+  });
+});
+
+test.for([
   ["no figure", []],
   ["a zero", [capacity("a", "0")]],
 ])("a node with %s is open while it is new, and closed after five minutes", async ([, figure]) => {
@@ -193,6 +248,12 @@ describe("in a pool of types with no disk, 110Gi and 441Gi", () => {
     ["so does a static disk", [nodeClass(), storageClass("thin")], "200Gi", ["m6i.large", "m6id.large"]],
     ["none is excluded where nodes get an EBS volume", [nodeClass(dataVolume), thin()], "200Gi", undefined],
     ["nor where a node shows more than its disk", [nodeClass(), thin(), shown("900Gi")], "200Gi", undefined],
+    [
+      "nor for a thin class",
+      [nodeClass(), thin({ provisioner: LVM, parameters: { thinProvision: "yes" } })],
+      "200Gi",
+      undefined,
+    ],
     ["nor where the pool's class is unknown", [thin()], "200Gi", undefined],
     ["nor for a size that the class states", [nodeClass(), declared("300Gi")], "200Gi", undefined],
   ])("%s", async ([, manifests, size, excluded]) => {
@@ -215,7 +276,14 @@ describe("in a pool of types with no disk, 110Gi and 441Gi", () => {
     ["alone", []],
   ])("check warns once of such a claim %s", async ([, more]) => {
     const input = new Input();
-    const manifests = [pool, nodeClass(), thin(), claim("data", request("1Ti")), claim("ok", request("9Gi")), ...more];
+    const manifests = [
+      pool,
+      nodeClass(),
+      ...thin(),
+      claim("data", request("1Ti")),
+      claim("ok", request("9Gi")),
+      ...more,
+    ];
     input.addText("all.json", JSON.stringify(manifests));
     const { results, problems } = await check(input, configSchema.parse({}));
     const findings = [...results.flatMap((each) => each.findings), ...problems];

@@ -83,7 +83,7 @@ describe("node-addresses", () => {
       const karpenter = {
         apiVersion: "apps/v1",
         kind: "Deployment",
-        metadata: { name: "karpenter", labels: { "app.kubernetes.io/name": "karpenter" } },
+        metadata: { name: "karpenter", namespace: "kube-system", labels: { "app.kubernetes.io/name": "karpenter" } },
         spec: { template: { spec: { containers: [{ image: `karpenter/controller:${version}@sha256:00` }] } } },
       };
       const verdict = await world([karpenter, nodePool(types)], { cni }).engine.review(

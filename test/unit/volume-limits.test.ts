@@ -107,9 +107,9 @@ describe("beside Cluster Autoscaler", () => {
   test.for([
     ["a node group gets limits", autoscaler("v1.34.1"), {}, 2],
     ["but not if it would copy them", autoscaler("v1.35.0", "--enable-csi-node-aware-scheduling"), {}, undefined],
-    ["nor if its release is unknown", autoscaler("latest"), {}, undefined],
-    ["unless it is told not to", autoscaler("latest", "--enable-csi-node-aware-scheduling=false"), {}, 2],
-    ["Karpenter's nodes get them anyway", autoscaler("latest"), POOL, 2],
+    ["nor if its defaults are unknown", autoscaler("v1.37.0"), {}, undefined],
+    ["unless it is told not to", autoscaler("v1.37.0", "--enable-csi-node-aware-scheduling=false"), {}, 2],
+    ["Karpenter's nodes get them anyway", autoscaler("v1.37.0"), POOL, 2],
   ])("%s", async ([, deployment, labels, count]) => {
     const cluster = await settled([host(4, labels), deployment]);
     expect(countOn(cluster)).toBe(count);

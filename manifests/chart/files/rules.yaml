@@ -79,6 +79,8 @@ rules:
       - group: ""
         resource: configmaps
         name: cluster-autoscaler-status
+      - group: rbac.authorization.k8s.io
+        resource: clusterrolebindings
       - group: storage.k8s.io
         resource: csinodes
       - group: scheduling.k8s.io
@@ -125,6 +127,8 @@ rules:
       - group: ""
         resource: configmaps
         name: cluster-autoscaler-status
+      - group: rbac.authorization.k8s.io
+        resource: clusterrolebindings
       - group: storage.k8s.io
         resource: csistoragecapacities
       - group: ""
@@ -146,6 +150,8 @@ rules:
         resource: daemonsets
       - group: apps
         resource: deployments
+      - group: rbac.authorization.k8s.io
+        resource: clusterrolebindings
       - group: ""
         resource: configmaps
         name: cilium-config
@@ -197,6 +203,8 @@ rules:
       - group: ""
         resource: configmaps
         name: cluster-autoscaler-status
+      - group: rbac.authorization.k8s.io
+        resource: clusterrolebindings
       - group: karpenter.sh
         resource: nodepools
       - group: karpenter.sh

@@ -1,9 +1,20 @@
 import { NONE } from "../../model/fields.ts";
 import { SYSTEM_NAMESPACE } from "../../model/labels.ts";
 import type { ClusterView } from "../../model/view.ts";
+import { mayRunDrivers } from "../administrators.ts";
 import { type Patch, patchesIn, UNREADABLE } from "./juicefs-patches.ts";
 import type { Plugin, Setting, Signs } from "./plugins.ts";
-import { agreed, believed, flag, lookalikesOf, MOUNTPOINT, MOUNTPOINT_MOUNTER, mayBeOn, variable } from "./plugins.ts";
+import {
+  agreed,
+  believed,
+  flag,
+  isBefore,
+  lookalikesOf,
+  MOUNTPOINT,
+  MOUNTPOINT_MOUNTER,
+  mayBeOn,
+  variable,
+} from "./plugins.ts";
 import type { Driver } from "./table.ts";
 
 /**
@@ -45,15 +56,16 @@ const mountpoint: Reader = {
     const home = plugins[0]?.daemon.namespace;
     const hasMounter = [...view.list("DaemonSet")].some(
       ({ name, namespace, deleting }) =>
-        MOUNTPOINT_MOUNTER.test(name) && !deleting && namespace === (home ?? namespace),
+        MOUNTPOINT_MOUNTER.test(name) && !deleting && (home ? namespace === home : mayRunDrivers(namespace, view)),
     );
     // The mode cannot work without the mounter, so `envFrom` alone is no sign of it.
     const isSet = plugins.some((plugin) => {
       const mode = "MOUNTER_MODE" in plugin.container.env ? variable(plugin, "MOUNTER_MODE") : undefined;
       return mode === null || mode?.toLowerCase() === "daemonset";
     });
+    const hasNoOtherMode = plugins.some(({ release }) => release && !isBefore(release, "3.0.0"));
     return {
-      startsCompanions: !hasMounter && !isSet,
+      startsCompanions: !hasMounter && !isSet && !hasNoOtherMode,
       ...namespaceIn(plugins, (plugin) => orElse(variable(plugin, "MOUNTPOINT_NAMESPACE"), driver.namespace)),
     };
   },

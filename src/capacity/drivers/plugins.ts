@@ -2,6 +2,7 @@ import type { Container, DaemonSet } from "../../model/daemon-set.ts";
 import { versionOfImage } from "../../model/installation.ts";
 import { SYSTEM_NAMESPACE } from "../../model/labels.ts";
 import type { ClusterView } from "../../model/view.ts";
+import { mayRunDrivers } from "../administrators.ts";
 
 /** How to tell the DaemonSet that runs a driver on each node. Either sign is enough. */
 export interface Signs {
@@ -20,7 +21,7 @@ export interface Plugin {
   readonly release: string | undefined;
 }
 
-export const MOUNTPOINT_MOUNTER = /s3-csi-daemonset-mounter/;
+export const MOUNTPOINT_MOUNTER = /s3-csi-(daemonset-)?mounter/;
 
 export const MOUNTPOINT: Signs = {
   name: /s3-csi-(node|driver)/,
@@ -35,12 +36,14 @@ function asPlugin(daemon: DaemonSet, signs: Signs): Plugin | undefined {
   return plugin && !daemon.deleting && signs.is?.(plugin) !== false ? plugin : undefined;
 }
 
-/** Every DaemonSet that looks like the driver's, in any namespace. */
+/** Every DaemonSet that looks like the driver's, and is no tenant's. */
 export function lookalikesOf(signs: Signs, view: ClusterView): Plugin[] {
-  return [...view.list("DaemonSet")].flatMap((daemon) => asPlugin(daemon, signs) ?? []);
+  return [...view.list("DaemonSet")]
+    .flatMap((daemon) => asPlugin(daemon, signs) ?? [])
+    .filter(({ daemon }) => mayRunDrivers(daemon.namespace, view));
 }
 
-/** A tenant can copy a driver's DaemonSet, so one namespace is believed: kube-system, or else that of the oldest. */
+/** A driver is installed in one namespace: kube-system, or else that of the oldest. */
 export function believed(plugins: readonly Plugin[]): Plugin[] {
   const namespaces = plugins
     .map(({ daemon }) => daemon)

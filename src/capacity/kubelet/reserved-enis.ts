@@ -1,10 +1,11 @@
 import { summary } from "../../model/derived.ts";
 import { SYSTEM_NAMESPACE } from "../../model/labels.ts";
+import { deploymentsOf } from "../autoscalers.ts";
 import type { Facts } from "../facts.ts";
 
-/** Any tenant can label a Deployment as Karpenter's. One in the system's namespace is believed, and others if they agree. */
+/** Of several Deployments, those in the system's namespace count, and they must agree. */
 const deployed = summary((view): number => {
-  const all = [...view.list("Deployment")].filter(({ runs }) => runs === "karpenter");
+  const all = deploymentsOf("karpenter", view);
   const ofSystem = all.filter(({ namespace }) => namespace === SYSTEM_NAMESPACE);
   const [value = 0, ...others] = new Set((ofSystem.length > 0 ? ofSystem : all).map((each) => each.reservedEnis));
   return others.length > 0 ? 0 : value;

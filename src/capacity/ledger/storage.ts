@@ -5,6 +5,7 @@ import { isWaiting, type Pod } from "../../model/pod.ts";
 import { parseUnits } from "../../model/quantity.ts";
 import type { Volume } from "../../model/storage.ts";
 import type { ClusterView } from "../../model/view.ts";
+import { mayRunDrivers } from "../administrators.ts";
 import { runsOn } from "../matching.ts";
 import { claimsOf, podsSelecting, volumesOn } from "../storage/claims.ts";
 import { demandsIn, localStores, type Store } from "../storage/stores.ts";
@@ -19,6 +20,8 @@ export interface Space {
   /** The bytes from which a provisioner can make more, and the most that one of them can have. */
   readonly free: number;
   readonly largest: number;
+  /** False where `free` is no sum, so that each claim is weighed alone, as the scheduler does. */
+  readonly addsUp: boolean;
 }
 
 /** One class's entry in a node's ledger. */
@@ -45,22 +48,23 @@ export function sumOf(sizes: readonly number[]): number {
 }
 
 /** As the volume binder does, each claim takes the smallest disk that holds it, and the others are provisioned. */
-export function hasSpaceFor(sizes: readonly number[], { disks, free, largest }: Space): boolean {
+export function hasSpaceFor(sizes: readonly number[], { disks, free, largest, addsUp }: Space): boolean {
   let next = 0;
   const toMake = sizes.filter((size) => {
     while ((disks[next] ?? Number.POSITIVE_INFINITY) < size) next++;
     return next++ >= disks.length;
   });
-  return toMake.length === 0 || (free > 0 && sumOf(toMake) <= free && toMake.every((size) => size <= largest));
+  if (toMake.length === 0) return true;
+  return free > 0 && toMake.every((size) => size <= largest) && (!addsUp || sumOf(toMake) <= free);
 }
 
 type Figure = Pick<Space, "free" | "largest">;
 
 /** The scheduler goes by `maximumVolumeSize` where that is given, and takes any object that suffices. */
-function publishedFor({ name, annotation = "" }: Store, node: Node, view: ClusterView): Figure | undefined {
+function publishedFor({ name, annotation = "", isTracked }: Store, node: Node, view: ClusterView): Figure | undefined {
   const objects = topologiesOf(node)
     .flatMap((topology) => [...view.find("capacitiesByTopology", topology)])
-    .filter(({ storageClass }) => storageClass === name);
+    .filter(({ storageClass, namespace }) => isTracked && storageClass === name && mayRunDrivers(namespace, view));
   if (objects.length === 0) {
     const free = parseUnits(node.annotations[annotation] ?? "");
     return free === undefined ? undefined : { free, largest: free };
@@ -96,7 +100,7 @@ function supplyOf(store: Store, node: Node, coming: readonly number[], { view, n
   const disks = sizesOf(volumes.filter((volume) => isFree(volume) && volume.storageClass === store.name));
   const used = sumOf(volumes.map((volume) => (isFree(volume) ? 0 : (volume.size ?? 0))));
   if (store.isStatic) {
-    const none = { free: 0, largest: 0 };
+    const none = { free: 0, largest: 0, addsUp: true };
     const whenEmpty = { ...none, disks: sizesOf(volumes) };
     return volumes.length > 0 ? { store, disks, ...none, used, pending: 0, whenEmpty } : undefined;
   }
@@ -110,11 +114,12 @@ function supplyOf(store: Store, node: Node, coming: readonly number[], { view, n
   const { free: offered = 0, largest = 0 } = figure ?? {};
 
   // What does not fit will fail, and so takes nothing.
-  const wanted = [...volumes.map((volume) => growthOf(volume, view)), ...coming];
+  const { addsUp } = store;
+  const wanted = addsUp ? [...volumes.map((volume) => growthOf(volume, view)), ...coming] : [];
   const pending = wanted.reduce((taken, bytes) => (taken + bytes <= offered ? taken + bytes : taken), 0);
   const [free, total] = [offered - pending, store.declared ?? offered + made];
-  const whenEmpty = { disks, free: total, largest: made > 0 ? total : largest };
-  return { store, disks, free, largest: Math.min(largest, free), used, pending, whenEmpty };
+  const whenEmpty = { disks, free: total, largest: made > 0 ? total : largest, addsUp };
+  return { store, disks, free, largest: Math.min(largest, free), addsUp, used, pending, whenEmpty };
 }
 
 /** The local storage of a node. `candidate` is a pod that asks for some, and is left out. */

@@ -3,6 +3,7 @@ import type { DaemonSet } from "../../model/daemon-set.ts";
 import { NODE_POOL } from "../../model/labels.ts";
 import type { Node } from "../../model/node.ts";
 import type { Taint } from "../../model/placement.ts";
+import { isKeptFromHost } from "../administrators.ts";
 import { settlesOn } from "../daemons.ts";
 import { derivedFacts, type Facts } from "../facts.ts";
 import { catalogOf } from "../instances/catalog.ts";
@@ -16,7 +17,9 @@ import { ciliumIn } from "./cilium.ts";
 const USUAL = /^(aws-node|cilium|kube-proxy)$/;
 
 const onHostNetwork = derivedFacts(({ view }) => ({
-  daemons: [...view.list("DaemonSet")].filter(({ needsAddress }) => !needsAddress),
+  daemons: [...view.list("DaemonSet")].filter(
+    ({ needsAddress, namespace }) => !needsAddress && !isKeptFromHost(namespace, view),
+  ),
   byLaunch: new BoundedCache<readonly DaemonSet[]>(512),
 }));
 

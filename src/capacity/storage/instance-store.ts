@@ -44,6 +44,7 @@ function evidenceFor(store: Store, moment: Moment): boolean[] {
 export function ceilingOf(store: Store, moment: Moment): Ceiling {
   const { declared, provisioner, isStatic } = store;
   if (declared) return { of: () => declared, basis: "declared" };
+  if (store.isThin) return UNKNOWN;
   if (provisioner === INSTANCE_STORE_DRIVER) return { of: instanceStore, basis: "sure" };
   const evidence = evidenceFor(store, moment);
   const isShown = evidence.length > 0;

@@ -2,6 +2,7 @@ import { derived, summary } from "../../model/derived.ts";
 import { parseUnits } from "../../model/quantity.ts";
 import type { StorageClass } from "../../model/storage.ts";
 import type { ClusterView } from "../../model/view.ts";
+import { mayRunDrivers } from "../administrators.ts";
 import type { ResolvedClaim } from "./claims.ts";
 import { NO_PROVISIONER } from "./local-classes.ts";
 
@@ -11,8 +12,10 @@ export const INSTANCE_STORE_DRIVER = "lis.csi.aws.com";
 
 const TOPOLVM = ["topolvm.io", "topolvm.cybozu.com"];
 
+const ZFS = "zfs.csi.openebs.io";
+
 /** The drivers that are known to carve their volumes from a node's block devices. */
-export const CARVERS = [...TOPOLVM, "local.csi.openebs.io", "zfs.csi.openebs.io", INSTANCE_STORE_DRIVER];
+export const CARVERS = [...TOPOLVM, "local.csi.openebs.io", ZFS, INSTANCE_STORE_DRIVER];
 
 /** A StorageClass whose volumes take bytes of one node. */
 export interface Store {
@@ -24,6 +27,12 @@ export interface Store {
   readonly group: string;
   /** The Node annotation that may hold its free bytes. */
   readonly annotation: string | undefined;
+  /** The scheduler reads its CSIStorageCapacity objects. */
+  readonly isTracked: boolean;
+  /** Its volumes take only the bytes that are written to them. */
+  readonly isThin: boolean;
+  /** Its figure is a sum that claims use up. Otherwise it only bounds each claim. */
+  readonly addsUp: boolean;
   /** Some node has a figure for it, so one that stays without has none of it. */
   readonly isPublished: boolean;
   /** The bytes of each node, where nothing is published. */
@@ -38,9 +47,13 @@ export function declaredSize({ annotations }: StorageClass): number | undefined 
   return bytes >= 1_000_000 ? bytes : Number.NaN;
 }
 
-const published = summary(
-  (view) => new Set([...view.values("capacitiesByClassAndReach"), ...view.values("nodesByCapacityAnnotation")]),
-);
+const published = summary((view) => {
+  const believed = [...view.values("capacitiesByClassAndReach")].flatMap((value) => {
+    const [name, reach, namespace = ""] = value.split(" ");
+    return mayRunDrivers(namespace, view) ? `${name} ${reach}` : [];
+  });
+  return new Set([...believed, ...view.values("nodesByCapacityAnnotation")]);
+});
 
 function annotationOf({ provisioner, parameters }: StorageClass): string | undefined {
   if (!TOPOLVM.includes(provisioner)) return undefined;
@@ -53,20 +66,42 @@ function groupOf({ provisioner, parameters }: StorageClass): string {
   return JSON.stringify([provisioner, placing.sort()]);
 }
 
+/** OpenEBS publishes the free bytes of the largest pool that matches. */
+const SEVERAL_POOLS = /^(vg|pool)pattern$/i;
+
+function parameterOf({ parameters }: StorageClass, name: RegExp): string | undefined {
+  return Object.entries(parameters).find(([key]) => name.test(key))?.[1];
+}
+
+/**
+ * A ZFS dataset reserves nothing unless it is told to. A thin pool of TopoLVM needs no mention: its figure is the
+ * virtual size that is left, which claims do use up.
+ */
+function isThinClass(storageClass: StorageClass): boolean {
+  const stated = parameterOf(storageClass, /(^|\/)thin(-?provision(ing|ed)?)?$/i);
+  if (stated) return /^(yes|true)$/i.test(stated);
+  return storageClass.provisioner === ZFS && parameterOf(storageClass, /(^|\/)fstype$/i) === "zfs";
+}
+
 function storeOf(storageClass: StorageClass, view: ClusterView): Store | undefined {
   const { name, provisioner, waitsForConsumer } = storageClass;
   const shown = published(view);
+  // Files seldom hold the CSIDriver.
+  const driver = view.get("CSIDriver", provisioner);
+  const isTracked = driver?.publishesCapacity ?? view.source === "files";
   // An immediate claim has its node before the scheduler or the autoscaler sees its pod.
-  if (!waitsForConsumer || shown.has(`${name} shared`)) return undefined;
+  if (!waitsForConsumer || (isTracked && shown.has(`${name} shared`))) return undefined;
   const isStatic = provisioner === NO_PROVISIONER;
   const annotation = annotationOf(storageClass);
-  const isPublished = shown.has(`${name} local`) || shown.has(annotation ?? "");
+  const isPublished = (isTracked && shown.has(`${name} local`)) || shown.has(annotation ?? "");
   const declared = (!isStatic && !isPublished && declaredSize(storageClass)) || undefined;
   // Pods need their terms before the first node has come and published anything.
-  const mayPublish = CARVERS.includes(provisioner) || view.get("CSIDriver", provisioner)?.publishesCapacity;
+  const mayPublish = CARVERS.includes(provisioner) || driver?.publishesCapacity;
   if (!(isStatic || isPublished || declared || mayPublish)) return undefined;
   const group = isStatic || declared ? name : (annotation ?? groupOf(storageClass));
-  return { name, provisioner, isStatic, group, annotation, isPublished, declared };
+  const isThin = isThinClass(storageClass);
+  const addsUp = declared !== undefined || !(isThin || parameterOf(storageClass, SEVERAL_POOLS));
+  return { name, provisioner, isStatic, group, annotation, isTracked, isThin, addsUp, isPublished, declared };
 }
 
 export const localStores = derived((view): ReadonlyMap<string, Store> => {

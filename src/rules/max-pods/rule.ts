@@ -74,6 +74,6 @@ function judgePool({ object, previous }: Write<NodePool>, facts: Facts): readonl
 /** A class names no instance types and a pool no maxPods, so each is judged against the other. */
 export const maxPods: Rule = {
   name: "max-pods",
-  reads: ["NodePool", "EC2NodeClass", "DaemonSet", "Deployment", "CiliumConfig"],
+  reads: ["NodePool", "EC2NodeClass", "DaemonSet", "Deployment", "ClusterRoleBinding", "CiliumConfig"],
   decides: { nodeClass: judgeClass, nodePool: judgePool },
 };

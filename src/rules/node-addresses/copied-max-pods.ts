@@ -1,3 +1,4 @@
+import { deploymentsOf } from "../../capacity/autoscalers.ts";
 import type { Facts } from "../../capacity/facts.ts";
 import { launchableTypes } from "../../capacity/instances/launchable.ts";
 import { templateOf } from "../../capacity/pools/templates.ts";
@@ -8,8 +9,7 @@ import type { NodeClass, NodePool } from "../../model/karpenter.ts";
 import { quote } from "../../model/text.ts";
 
 function faultyVersion({ view }: Facts): string | undefined {
-  return [...view.list("Deployment")]
-    .filter(({ runs }) => runs === "karpenter")
+  return deploymentsOf("karpenter", view)
     .map(({ images, labels }) => versionOfImage(images[0] ?? "") ?? labels["app.kubernetes.io/version"] ?? "")
     .find((version) => /^v?1\.0\.[0-3]$/.test(version));
 }
