@@ -50,8 +50,10 @@ const settings = z.strictObject({
     .strictObject({
       acrossNamespaces: z
         .boolean()
-        .default(true)
-        .describe("Pods of different namespaces that wait for a node's only disk repel each other."),
+        .default(false)
+        .describe(
+          "Pods of different namespaces that wait for a node's only disk repel each other. Set it only if tenants trust each other.",
+        ),
     })
     .prefault({}),
   nodeAddresses: z

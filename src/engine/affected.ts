@@ -20,7 +20,13 @@ function ofPod(pod: Pod, view: ClusterView): Names {
   const selected = claimKeysOf(pod).map(
     (claim) => view.get("PersistentVolumeClaim", claim)?.annotations[SELECTED_NODE],
   );
-  return [pod.targetNode, ...selected, ...disks.map((volume) => nodeOf(volume, view)?.name)];
+  return [
+    pod.targetNode,
+    pod.nominatedNode,
+    ...(pod.opens ?? []),
+    ...selected,
+    ...disks.map((volume) => nodeOf(volume, view)?.name),
+  ];
 }
 
 function ofVolume(volume: Volume, view: ClusterView): Names {

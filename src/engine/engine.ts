@@ -27,19 +27,19 @@ import { LazyBinding } from "./binding.ts";
 import { checkLimits, LimitError } from "./limits.ts";
 import { Lookup, LookupError } from "./lookup.ts";
 import { modeFor, modeOn } from "./modes.ts";
-import { Moves } from "./moves.ts";
-import { type Edit, patchFor } from "./patch.ts";
 import { PoolSizes } from "./pool-sizes.ts";
+import { Preemptions } from "./preemptions.ts";
 import { Refusals } from "./refusals.ts";
 import { isBinding, isSelection, type Request } from "./request.ts";
 import { partiesOfSelection } from "./selection.ts";
-import { steeringFor } from "./term.ts";
+import type { Edit, Steering } from "./steering.ts";
 import type { Verdict } from "./verdict.ts";
 import { failedOpen, inMode, NO_OBJECTION, objections } from "./verdict.ts";
 
 export interface EngineOptions {
   readonly cluster: Cluster;
   readonly config: Config;
+  readonly steering: Steering;
   /** Epoch milliseconds. */
   readonly clock?: () => number;
   readonly rules?: readonly Rule[];
@@ -47,9 +47,6 @@ export interface EngineOptions {
 
 /** The time for live reads, of the 2 s after which the API server goes on without us. */
 export const LOOKUP_DEADLINE_MS = 1000;
-
-/** A victim may take its whole grace period to go, and only then is its successor bound. */
-const PREEMPTION_MEMORY_MS = 15 * 60_000;
 
 const bindingSchema = z.object({
   metadata: z
@@ -68,18 +65,19 @@ export class Engine {
   readonly clock: () => number;
   readonly refusals = new Refusals();
   readonly #undecided = new Set<Promise<unknown>>();
-  readonly #preemptions = new Map<string, number>();
-  readonly #moves = new Moves();
+  readonly #preemptions = new Preemptions();
+  readonly #steering: Steering;
   readonly #poolSizes: PoolSizes;
   readonly #listeners = new Set<() => void>();
   #config: Config;
   #ledgers: WeakMap<Node, Ledger> | undefined;
 
-  constructor({ cluster, config, clock = Date.now, rules = activeRules(config) }: EngineOptions) {
+  constructor({ cluster, config, steering, clock = Date.now, rules = activeRules(config) }: EngineOptions) {
     this.cluster = cluster;
     this.#config = config;
     this.clock = clock;
     this.rules = rules;
+    this.#steering = steering;
     this.#poolSizes = new PoolSizes(cluster);
     cluster.subscribe((change) => this.#follow(change));
     for (const reserved of [this.reservations, this.selections]) {
@@ -146,12 +144,18 @@ export class Engine {
 
   context(view: ClusterView = this.cluster.view): Context {
     const now = this.clock();
-    const sawPreemptionOn = (node: string): boolean =>
-      now - (this.#preemptions.get(node) ?? Number.NEGATIVE_INFINITY) < PREEMPTION_MEMORY_MS;
-    const refusedOn: Context["refusedOn"] = (node, rule) => this.refusals.on(node, rule);
-    const timesMoved = (pod: Pod): number => this.#moves.of(pod);
-    const { reservations, selections } = this;
-    return { view, config: this.#config, now, reservations, selections, sawPreemptionOn, refusedOn, timesMoved };
+    const { reservations, selections, refusals } = this;
+    const context: Context = {
+      view,
+      config: this.#config,
+      now,
+      reservations,
+      selections,
+      refusals,
+      hasPreempted: (pod, node) => this.#preemptions.has(pod, node, now),
+      steers: (pod, node, need) => this.#steering.steers(pod, node, need, context),
+    };
+    return context;
   }
 
   /** A node's ledger as the cache shows it. Every kind of mark asks after the same change, and shares the answer. */
@@ -222,14 +226,11 @@ export class Engine {
     const claims = claimsOf(pod, context.view);
     const edits: Edit[] = [];
     const findings = this.#ask(pod, context, (rule, mode) => {
-      const decision = rule.decides.pod?.(pod, context, claims) ?? [];
-      const { name, prefixes } = rule;
-      if (prefixes && mode === "enforce")
-        edits.push({ rule: name, prefixes, wanted: decision.filter((finding) => finding.level === "patched") });
+      const decision = this.#steering.choose(pod, rule.decides.pod?.(pod, context, claims) ?? NONE, context);
+      if (mode === "enforce") edits.push({ rule, wanted: decision.filter(({ level }) => level === "patched") });
       return decision;
     });
-    const avoided = edits.flatMap(({ wanted }) => wanted.flatMap(({ additions }) => additions?.avoids ?? []));
-    return { findings, patch: patchFor(request.object, edits, steeringFor(pod, avoided, request.uid, context)) };
+    return { findings, ...this.#steering.patch(pod, edits, request, context) };
   }
 
   async #validate(
@@ -350,15 +351,16 @@ export class Engine {
     this.#ledgers = undefined;
     if (KINDS[kind].setup) this.spare.forgetAll();
     else for (const node of affectedNodes(change, this.cluster.view)) this.spare.forget(node);
-    if (kind === "Node" && before && !after) this.#preemptions.delete(before.name);
+    this.#preemptions.follow(change, this.clock());
+    if (kind === "Node" && before && !after) this.refusals.forgetNode(before.name);
     if (kind !== "Pod") return;
-    this.#moves.follow(change, this.cluster.view, this.clock());
+    if (before && (before.uid !== after?.uid || after.nodeName))
+      for (const reserved of [this.reservations, this.selections]) reserved.settle(identityOf(before));
     if (before && before.uid !== after?.uid) this.reservations.release(identityOf(before));
     if (!after?.nodeName) return;
     const reserved = this.reservations.of(identityOf(after));
     if (reserved && (reserved.node !== after.nodeName || isTerminal(after)))
       this.reservations.release(identityOf(after));
-    if (after.preempted) this.#preemptions.set(after.nodeName, this.clock());
   }
 }
 

@@ -1,3 +1,7 @@
+import { identityOf } from "../capacity/ledger/needs.ts";
+import type { Pod } from "../model/pod.ts";
+import type { Refused } from "../rules/rule.ts";
+
 /** The scheduler retries a refused pod within 10 s. A longer gap was spent waiting for a node, and does not count. */
 const LONGEST_RETRY_MS = 15_000;
 
@@ -17,15 +21,17 @@ interface Entry extends Refusal {
   readonly waited: number;
 }
 
-function keyOf({ rule, uid }: Refusal): string {
+function keyOf({ rule, uid }: Pick<Refusal, "rule" | "uid">): string {
   return `${rule}/${uid}`;
 }
 
 /** How long each pod has been refused, so that every refusal ends; and where it was refused last. */
-export class Refusals {
+export class Refusals implements Refused {
   /** Oldest first. */
   readonly #entries = new Map<string, Entry>();
   readonly #byNode = new Map<string, Set<Entry>>();
+  readonly #latest = new Map<string, number>();
+  readonly #rules = new Set<string>();
   readonly #listeners = new Set<(node: string) => void>();
 
   subscribe(listener: (node: string) => void): () => void {
@@ -43,6 +49,8 @@ export class Refusals {
     const entry = { ...refusal, waited: this.waited(refusal) };
     this.#forget(this.#entries.get(keyOf(refusal)));
     this.#entries.set(keyOf(entry), entry);
+    this.#latest.set(entry.node, entry.at);
+    this.#rules.add(entry.rule);
     this.#byNode.set(entry.node, (this.#byNode.get(entry.node) ?? new Set<Entry>()).add(entry));
     for (const oldest of this.#entries.values()) {
       if (refusal.at - oldest.at < FORGET_MS) break;
@@ -53,6 +61,18 @@ export class Refusals {
 
   on(node: string, rule: string): Refusal[] {
     return [...(this.#byNode.get(node) ?? [])].filter((entry) => entry.rule === rule);
+  }
+
+  latestOn(node: string): number {
+    return this.#latest.get(node) ?? 0;
+  }
+
+  knows(pod: Pod): boolean {
+    return [...this.#rules].some((rule) => this.#entries.has(keyOf({ rule, uid: identityOf(pod) })));
+  }
+
+  forgetNode(node: string): void {
+    this.#latest.delete(node);
   }
 
   #forget(entry: Entry | undefined): void {

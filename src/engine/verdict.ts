@@ -1,5 +1,6 @@
 import type { Finding } from "../model/finding.ts";
 import type { Mode } from "../model/modes.ts";
+import type { Pod } from "../model/pod.ts";
 import type { PatchOperation } from "./patch.ts";
 
 /** Why something was allowed without being judged in full. */
@@ -14,6 +15,8 @@ export interface FailOpen {
 export interface Verdict {
   readonly findings: readonly Finding[];
   readonly patch: readonly PatchOperation[];
+  /** A new pod for which the marks must change before the scheduler sees it. */
+  readonly expected?: Pod;
   readonly failOpen?: FailOpen;
 }
 

@@ -53,6 +53,10 @@ export class LiveCluster implements Cluster {
     return this.view.subscribe(listener);
   }
 
+  suppose(pod: Objects["Pod"]): () => void {
+    return this.view.suppose(pod);
+  }
+
   async read<K extends Kind>(kind: K, key: string, signal: AbortSignal): Promise<Objects[K] | undefined> {
     const slash = key.indexOf("/");
     const path = objectPath(kind, { namespace: key.slice(0, Math.max(0, slash)), name: key.slice(slash + 1) });

@@ -1,29 +1,9 @@
 import { NONE } from "./fields.ts";
 import type { Kind } from "./kinds.ts";
-import type { Expression, Labels, Toleration } from "./placement.ts";
+import type { Expression } from "./placement.ts";
 
 /** The field of the judged object that a finding is about, such as `["spec", "kubelet", "maxPods"]`. */
 export type FieldPath = readonly (string | number)[];
-
-/** A marker that a new pod is to keep away from. */
-export interface Avoidance {
-  readonly marker: string;
-  /** The label that lets it onto such a node all the same. */
-  readonly pass?: string;
-  /** Set if the pod itself will use up what the marker is about. Pods with the same value may share a node. */
-  readonly takenAs?: string;
-  /** The namespaces of the other pods that may use it up. */
-  readonly rivals?: readonly string[];
-}
-
-/** What a rule wants in a new pod. The engine joins these and makes one patch. */
-export interface Additions {
-  readonly labels?: Labels;
-  readonly avoids?: Avoidance;
-  /** Instance types to rule out, in every term of the node affinity. */
-  readonly excludedTypes?: readonly string[];
-  readonly tolerations?: readonly Toleration[];
-}
 
 export interface Subject {
   readonly kind: Kind;
@@ -69,17 +49,13 @@ export interface Finding {
   readonly path?: FieldPath;
   /** Of its Event. */
   readonly reason?: string;
-  /** With `patched`. */
-  readonly additions?: Additions;
   /** With `denied`. */
   readonly remedies?: Remedies;
   /** With `refused`: how long the pod may be refused in all. */
   readonly deadlineMs?: number;
 }
 
-type Details = Partial<
-  Pick<Finding, "rule" | "facts" | "fixes" | "subject" | "path" | "additions" | "remedies" | "deadlineMs">
->;
+type Details = Partial<Pick<Finding, "rule" | "facts" | "fixes" | "subject" | "path" | "remedies" | "deadlineMs">>;
 
 export const ALLOWED: readonly Finding[] = Object.freeze([]);
 

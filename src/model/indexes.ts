@@ -1,4 +1,4 @@
-import { NONE } from "./fields.ts";
+import { NO_LABELS, NONE } from "./fields.ts";
 import { classNameOf } from "./karpenter.ts";
 import type { Kind, Objects } from "./kinds.ts";
 import { COMPUTE_TYPE, INSTANCE_TYPE, SELECTED_NODE } from "./labels.ts";
@@ -7,6 +7,7 @@ import { isTerminal, isWaiting, type Pod } from "./pod.ts";
 import type { Volume } from "./storage.ts";
 import { NODE_NAME, namesOneNode } from "./storage.ts";
 import { TOPOLVM_CAPACITY } from "./storage-capacity.ts";
+import { isMarker, isPass } from "./terms.ts";
 
 export interface IndexSpec<K extends Kind> {
   readonly kind: K;
@@ -52,30 +53,36 @@ function inNamespace(pod: Pod): readonly string[] {
   return avoidedMarkers(pod).map((marker) => `${marker} ${pod.namespace}`);
 }
 
+/** With `several` volumes, or with one and no need of an address, a pod may fit where others do not. */
+function waysOfWaiting(pod: Pod): readonly string[] {
+  if (!isWaiting(pod) || pod.gates.length > 0 || pod.opens) return NONE;
+  const volumes = pod.claims.length + pod.inlineVolumes.length;
+  return [
+    ...(pod.unschedulable ? ["unschedulable"] : NONE),
+    ...(pod.claims.length > 0 ? ["claims"] : NONE),
+    ...(volumes > (pod.needsAddress ? 1 : 0) ? ["several"] : NONE),
+  ];
+}
+
 export const INDEXES = {
   /** Pods that take room on a node, or can go nowhere else. */
-  podsByNode: index("Pod", (pod) => (isTerminal(pod) ? NONE : one(pod.nodeName ?? pod.targetNode))),
-  podsByClaim: index("Pod", (pod) => (isTerminal(pod) ? NONE : claimKeysOf(pod))),
+  podsByNode: index("Pod", (pod) => (isTerminal(pod) || pod.opens ? NONE : one(pod.nodeName ?? pod.targetNode))),
+  podsByClaim: index("Pod", (pod) => (isTerminal(pod) || pod.opens ? NONE : claimKeysOf(pod))),
   podsByMarkerAndNamespace: index("Pod", (pod) => (isTerminal(pod) ? NONE : inNamespace(pod))),
   waitingPodsByMarkerAndNamespace: index("Pod", (pod) => (isWaiting(pod) ? inNamespace(pod) : NONE)),
   waitingPodsByMarker: index("Pod", (pod) => (isWaiting(pod) ? avoidedMarkers(pod) : NONE)),
-  /** Those that may share some of their companions, and not all. */
-  waitingPodsByOneOfSeveralClaims: index("Pod", (pod) =>
-    isWaiting(pod) && pod.terms.length > 0 && pod.claims.length + pod.inlineVolumes.length > 1
-      ? claimKeysOf(pod)
-      : NONE,
+  waitingPods: index("Pod", waysOfWaiting),
+  /** The pods that are nominated for a node, and those that are being created and that it is to open for. */
+  podsHeadedFor: index("Pod", (pod) => pod.opens ?? (isWaiting(pod) ? one(pod.nominatedNode) : NONE)),
+  podsByNegativePriority: index("Pod", (pod) =>
+    pod.priority < 0 && pod.nodeName && !isTerminal(pod) ? [String(pod.priority)] : NONE,
   ),
-  /** `several` claims or `one`. A pod that needs no address counts with the first, as it fits where others do not. */
-  waitingPodsByClaimCount: index("Pod", (pod) => {
-    if (!isWaiting(pod) || pod.claims.length === 0 || pod.gates.length > 0) return NONE;
-    return [pod.claims.length > 1 || !pod.needsAddress ? "several" : "one"];
-  }),
-  podsWithClaimsByPriority: index("Pod", (pod) =>
-    isTerminal(pod) || pod.claims.length === 0 ? NONE : [String(pod.priority)],
+  carriersByMarker: index("Pod", ({ labels, nodeName }) =>
+    labels === NO_LABELS || !nodeName ? NONE : Object.keys(labels).filter((key) => isMarker(key) && !isPass(key)),
   ),
   limitedNodesByDriver: index("CSINode", ({ limited }) => limited),
-  unschedulablePodsWithoutAddress: index("Pod", (pod) =>
-    isWaiting(pod) && pod.unschedulable && !pod.needsAddress ? [""] : NONE,
+  closedNodesByDriver: index("CSINode", ({ counts }) =>
+    counts.flatMap(({ driver, count, isOurs }) => (isOurs && count === 0 ? driver : NONE)),
   ),
   nodesByComputeType: index("Node", ({ labels }) => one(labels[COMPUTE_TYPE])),
   claimsByClassAndNamespace: index("PersistentVolumeClaim", ({ storageClass, namespace, volumeName }) =>

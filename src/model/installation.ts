@@ -29,26 +29,6 @@ export interface Deployment extends field.Meta {
   readonly reservedEnis: number;
 }
 
-export interface PriorityClass extends field.Meta {
-  readonly value: number;
-  readonly isDefault: boolean;
-  readonly preempts: boolean;
-}
-
-export const priorityClassSchema: z.ZodType<PriorityClass> = z
-  .object({
-    metadata: field.metadata,
-    value: z.number().nullish(),
-    globalDefault: z.boolean().nullish(),
-    preemptionPolicy: field.text,
-  })
-  .transform(({ metadata, value, globalDefault, preemptionPolicy }) => ({
-    ...field.toMeta(metadata, "cluster"),
-    value: value ?? 0,
-    isDefault: globalDefault ?? false,
-    preempts: preemptionPolicy !== "Never",
-  }));
-
 export const csiDriverSchema: z.ZodType<CsiDriver> = z
   .object({
     metadata: field.metadata,

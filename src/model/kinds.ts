@@ -34,7 +34,6 @@ export interface Objects {
   PersistentVolume: storage.Volume;
   StorageClass: storage.StorageClass;
   ResourceQuota: storage.Quota;
-  PriorityClass: installation.PriorityClass;
   ClusterRoleBinding: installation.AutoscalerBinding;
   AutoscalerStatus: Meta;
   JuiceFsConfig: driverConfig.JuiceFsConfig;
@@ -110,14 +109,6 @@ export const KINDS: { readonly [K in Kind]: KindSpec<Objects[K]> } = {
     schema: storage.storageClassSchema,
   },
   ResourceQuota: { group: "", versions: V1, plural: "resourcequotas", schema: storage.quotaSchema },
-  PriorityClass: {
-    group: "scheduling.k8s.io",
-    versions: V1,
-    plural: "priorityclasses",
-    setup: true,
-    optional: true,
-    schema: installation.priorityClassSchema,
-  },
   ClusterRoleBinding: {
     group: "rbac.authorization.k8s.io",
     versions: V1,

@@ -19,4 +19,6 @@ export const COMPUTE_TYPE = `${AUTO_MODE}/compute-type`;
 export const SYSTEM_NAMESPACE = "kube-system";
 
 export const DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt";
+/** Cluster Autoscaler takes a pod with this annotation for a daemon, and copies it to the nodes that it plans. */
+export const COPIED_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 export const SELECTED_NODE = "volume.kubernetes.io/selected-node";

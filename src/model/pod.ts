@@ -3,6 +3,7 @@ import { type Demands, demandsOf, NO_DEMANDS } from "./demands.ts";
 import * as field from "./fields.ts";
 import { type Meta, NO_LABELS, NONE, text } from "./fields.ts";
 import { HOSTNAME } from "./labels.ts";
+import { fieldsOf, itemsOf } from "./limits.ts";
 import type { Labels, Placement } from "./placement.ts";
 import { ANYWHERE } from "./placement.ts";
 import { BRANCH_ENI, withinLimits } from "./pod-limits.ts";
@@ -38,6 +39,8 @@ export interface Pod extends Meta {
   readonly scheduler: string;
   /** Read only of an unbound pod with a claim or an inline volume. */
   readonly demands: Demands;
+  /** It is unbound, and asks for something beside slots, CPU and memory that another pod may be holding. */
+  readonly competes: boolean;
   readonly gates: readonly string[];
   readonly requests: Requests;
   /** False on the host network and on a branch ENI. */
@@ -62,6 +65,8 @@ export interface Pod extends Meta {
   readonly preempted: boolean;
   /** The limit that it passes, if any. Its placement and its volumes have then not been read. */
   readonly excess: string | undefined;
+  /** Set on our stand-in for a pod that is being created: the nodes that are to open for it. */
+  readonly opens?: readonly string[];
 }
 
 /** The priority of `system-cluster-critical`. No user-defined class comes near it. */
@@ -77,7 +82,9 @@ const amounts = z
   })
   .nullish();
 const resources = z.object({ requests: amounts, limits: amounts }).nullish();
-const containers = z.array(z.object({ name: text, resources, restartPolicy: text })).nullish();
+const containers = z
+  .array(z.object({ name: text, resources, restartPolicy: text, ports: z.unknown().optional() }))
+  .nullish();
 
 const volume = z.object({
   name: z.string(),
@@ -192,6 +199,18 @@ function usesBranchEni({ containers }: PodSpec): boolean {
   );
 }
 
+function competes(spec: PodSpec, ownTerms: number): boolean {
+  const isOther = (name: string): boolean => name !== "cpu" && name !== "memory" && name !== BRANCH_ENI;
+  const asks = ({ resources, ports }: NonNullable<PodSpec["containers"]>[number]): boolean =>
+    Object.keys({ ...resources?.requests, ...resources?.limits }).some(isOther) ||
+    itemsOf(ports).some((port) => fieldsOf(port).hostPort);
+  return (
+    ownTerms > 0 ||
+    !!spec.resourceClaims?.length ||
+    [...(spec.initContainers ?? NONE), ...(spec.containers ?? NONE)].some(asks)
+  );
+}
+
 function volumesOf(podName: string, spec: PodSpec): Pick<Pod, "claims" | "inlineVolumes"> {
   const claims: PodClaim[] = [];
   const inline: InlineVolume[] = [];
@@ -228,6 +247,7 @@ function toPod({ metadata, spec, status, excess }: RawPod): Pod {
   const placement = nodeName ? { ...ANYWHERE, tolerations: spec.tolerations ?? NONE } : placementOf(spec);
   const { claims, inlineVolumes } = volumesOf(meta.name, spec);
   const antiAffinity = spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  const terms = termsIn(antiAffinity ?? NONE);
   const conditions = status?.conditions ?? NONE;
   const scheduled = conditions.find(({ type }) => type === "PodScheduled");
   return {
@@ -245,9 +265,10 @@ function toPod({ metadata, spec, status, excess }: RawPod): Pod {
     // Until it starts, a bound pod may be evicted, and then it matters whether its replacement could go elsewhere.
     targetNode: targetOf(nodeName && !hasStarted(status) ? placementOf(spec) : placement),
     placement,
-    terms: termsIn(antiAffinity ?? NONE),
+    terms,
     scheduler: spec.schedulerName || DEFAULT_SCHEDULER,
     demands: nodeName || claims.length + inlineVolumes.length === 0 ? NO_DEMANDS : demandsOf(spec),
+    competes: !nodeName && competes(spec, (antiAffinity?.length ?? 0) - terms.length),
     gates: spec.schedulingGates?.map(({ name }) => name) ?? NONE,
     requests: chargedRequests(spec, status),
     needsAddress: !spec.hostNetwork && !usesBranchEni(spec),

@@ -18,6 +18,10 @@ export class Snapshot implements Cluster {
     return this.view.subscribe(listener);
   }
 
+  suppose(pod: Objects["Pod"]): () => void {
+    return this.view.suppose(pod);
+  }
+
   async read<K extends Kind>(kind: K, key: string): Promise<Objects[K] | undefined> {
     return this.view.get(kind, key);
   }

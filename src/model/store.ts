@@ -83,6 +83,11 @@ export class Store implements ClusterView {
     this.#replace(kind, keyOf(object), object);
   }
 
+  suppose(pod: Objects["Pod"]): () => void {
+    this.set("Pod", pod);
+    return () => this.delete("Pod", keyOf(pod));
+  }
+
   delete(kind: Kind, key: string): void {
     this.#replace(kind, key, undefined);
   }

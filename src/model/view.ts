@@ -23,6 +23,8 @@ export interface Cluster {
   staleness(): string | undefined;
   /** Returns the function that ends the subscription. */
   subscribe(listener: (change: Change) => void): () => void;
+  /** Puts a pod that does not exist into the view, until the function that it returns is called. */
+  suppose(pod: Objects["Pod"]): () => void;
   /** Reads past the cache. Resolves to undefined if the object does not exist, and rejects if that is unknown. */
   read<K extends Kind>(kind: K, key: string, signal: AbortSignal): Promise<Objects[K] | undefined>;
   /** Absent where the view is all that there is. */

@@ -3,6 +3,7 @@ import { ALLOWED, type Finding, patched, warned } from "../model/finding.ts";
 import { valueCount } from "../model/limits.ts";
 import type { Pod } from "../model/pod.ts";
 import { MOST_VALUES } from "../model/pod-limits.ts";
+import type { PodFinding } from "./rule.ts";
 
 /** What the types are short of. */
 export interface Lack {
@@ -24,7 +25,7 @@ export function exclusionOf(
   pod: Pod,
   excludedTypes: Exclude<TooSmall, "no-type-fits">,
   { purpose, what, facts }: Lack,
-): readonly Finding[] {
+): readonly PodFinding[] {
   if (excludedTypes === "too-many-terms") {
     const terms = pod.placement.terms.length;
     const message = `The pod has ${terms} node affinity terms. With more than ${MOST_TERMS}, it is not kept off instance types that are too small for ${purpose}.`;
@@ -38,5 +39,5 @@ export function exclusionOf(
   }
   const types =
     excludedTypes.length === 1 ? "1 instance type that lacks" : `${excludedTypes.length} instance types that lack`;
-  return [patched("excludes-small-types", `Excludes ${types} ${what}.`, { facts, additions: { excludedTypes } })];
+  return [{ ...patched("excludes-small-types", `Excludes ${types} ${what}.`, { facts }), excludedTypes }];
 }

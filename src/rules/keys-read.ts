@@ -1,10 +1,10 @@
 import { ANY_VALUE } from "../capacity/drivers/table.ts";
 import type { Config } from "../config/schema.ts";
-import { DO_NOT_DISRUPT, SELECTED_NODE } from "../model/labels.ts";
+import { COPIED_POD, DO_NOT_DISRUPT, SELECTED_NODE } from "../model/labels.ts";
 
 /** Which labels and annotations of pods, claims and volumes are read. The server's cache keeps no others. */
 export function keysRead({ drivers }: Config): (key: string, value: string) => boolean {
-  const keys = new Set<string | undefined>([DO_NOT_DISRUPT, SELECTED_NODE]);
+  const keys = new Set<string | undefined>([DO_NOT_DISRUPT, SELECTED_NODE, COPIED_POD]);
   const pairs = new Map<string, string[]>();
   for (const driver of drivers) {
     const { volumeShownBy, retiredAnnotation, closingAnnotation, headroom, release, requestAttributes } = driver;

@@ -2,11 +2,12 @@ import { isDueOn } from "../capacity/daemons.ts";
 import { isPlaceholder, isSureCompanion } from "../capacity/drivers/companions.ts";
 import { driversOf } from "../capacity/drivers/installed.ts";
 import type { Facts } from "../capacity/facts.ts";
+import { mayBeLaunchedFor } from "../capacity/ledger/hidden.ts";
 import { explainFree } from "../capacity/ledger/ledger.ts";
 import { unshared, withCompanions } from "../capacity/ledger/tally.ts";
 import { amount, type Footprint, figure, type Resource, shortfalls } from "../capacity/resources.ts";
 import { type Finding, noted, refused, subjectOf } from "../model/finding.ts";
-import { type Pod, SYSTEM_CRITICAL } from "../model/pod.ts";
+import { SYSTEM_CRITICAL } from "../model/pod.ts";
 import type { Binding, Context } from "./rule.ts";
 
 /** How long a pod is refused when nothing steers it elsewhere. */
@@ -44,18 +45,13 @@ export function refusal(
   const allowed = (reason: string, why: string): Finding =>
     noted(reason, subjectOf("Pod", pod), `${shortfall} Allowed: ${why}`, { facts });
   // Refused after preempting, a pod would go on to preempt on the next node, and the next.
-  if (pod.nominatedNode === node.name && context.sawPreemptionOn(node.name)) {
+  if (context.hasPreempted(pod, node.name)) {
     return allowed("BoundAfterPreemption", "it has already preempted a pod there.");
   }
   if (ledger.onlyDaemons && mayBeLaunchedFor(pod, node)) {
     return allowed("NodeTooSmall", "the node is new and holds only daemons, so another launch would be no larger.");
   }
   return refused("no-room", shortfall, { facts, deadlineMs });
-}
-
-/** Whether the autoscaler may have launched the node for this pod. Timestamps are in whole seconds. */
-export function mayBeLaunchedFor(pod: Pod, node: { readonly createdAt: number }): boolean {
-  return pod.createdAt > 0 && node.createdAt >= pod.createdAt;
 }
 
 function explainShortfall(binding: Binding, resource: Resource): string {

@@ -1,8 +1,8 @@
 import type { Facts } from "../capacity/facts.ts";
+import type { HiddenNeed } from "../capacity/ledger/hidden.ts";
 import type { Ledger } from "../capacity/ledger/ledger.ts";
 import type { Moment } from "../capacity/ledger/reservations.ts";
 import type { Need } from "../capacity/ledger/tally.ts";
-import type { Footprint } from "../capacity/resources.ts";
 import type { ResolvedClaim } from "../capacity/storage/claims.ts";
 import type { Config } from "../config/schema.ts";
 import type { Finding } from "../model/finding.ts";
@@ -14,12 +14,32 @@ import type { Right } from "../model/rights.ts";
 
 export interface Context extends Moment {
   readonly config: Config;
-  /** Whether the scheduler has lately preempted a pod on this node. */
-  sawPreemptionOn(node: string): boolean;
-  /** How often in a row Karpenter has taken a node from under this pod and its forerunners, each within an hour. */
-  timesMoved(pod: Pod): number;
+  readonly refusals: Refused;
+  /** Whether the scheduler has preempted on this node to make room for the pod. */
+  hasPreempted(pod: Pod, node: string): boolean;
+  /** Whether a mark can keep the pod from this node at its next try, if the node lacks what it needs. */
+  steers(pod: Pod, node: Node, need: HiddenNeed): boolean;
+}
+
+/** What has been refused lately. */
+export interface Refused {
   /** The pods, as `namespace/name`, that a rule last refused on this node, and when. */
-  refusedOn(node: string, rule: string): readonly { readonly pod: string; readonly at: number }[];
+  on(node: string, rule: string): readonly { readonly pod: string; readonly at: number }[];
+  /** When any pod was last refused there, or 0. */
+  latestOn(node: string): number;
+  knows(pod: Pod): boolean;
+}
+
+/** A finding of a new pod. If it is `patched`, it says what for, and steering works out how. */
+export interface PodFinding extends Finding {
+  /** The pod is to keep off the nodes that lack this. */
+  readonly need?: HiddenNeed;
+  /** The claim with which it will take a node's only disk of a class. */
+  readonly takes?: ResolvedClaim;
+  /** Instance types that are not to be launched for it. */
+  readonly excludedTypes?: readonly string[];
+  /** What makes a node full for nearly every pod is nothing that this one needs. */
+  readonly ignoresTaint?: true;
 }
 
 /** An object as it is being written. The view may hold either version, or neither. */
@@ -41,7 +61,7 @@ export interface Binding {
 
 /** What a rule says to each kind of review. No finding means allowed as it is. */
 export interface Decisions {
-  pod?(pod: Pod, context: Context, claims: readonly ResolvedClaim[]): readonly Finding[];
+  pod?(pod: Pod, context: Context, claims: readonly ResolvedClaim[]): readonly PodFinding[];
   binding?(binding: Binding, context: Context): readonly Finding[];
   /** The scheduler has chosen a node for the pod, and is about to have its volumes made there. */
   selection?(binding: Binding, context: Context): readonly Finding[];
@@ -49,33 +69,17 @@ export interface Decisions {
   nodePool?(write: Write<NodePool>, facts: Facts): readonly Finding[];
 }
 
-/** A companion that a waiting pod will need. */
-export interface Forecast {
-  readonly pod: Pod;
-  readonly companion: Footprint;
-  /** The one that the pod avoids, if it has a term. */
-  readonly marker: string | undefined;
-  readonly until: number;
-}
-
-/** How many volumes of a driver a node should take. A count from `least` to `most` is near enough to stay. */
-export interface Limit {
-  readonly driver: string;
-  readonly count: number;
-  readonly least: number;
-  readonly most: number;
-}
-
-/** Whether a rule wants each kind of mark at the moment. The file of that name in `steering/` does the rest. */
+/** The kinds of mark that may speak for a rule. The file of that name in `steering/` does the rest. */
 export interface Marks {
-  limit?(ledger: Ledger, context: Context): readonly Limit[];
-  /** The keys of labels for the node's carrier. */
-  marker?(ledger: Ledger, context: Context): readonly string[];
+  /** Where they can, counts of volumes stand in for its markers and holds. */
+  readonly limit?: true;
+  /** The kinds of need that it finds in pods. */
+  readonly marker?: readonly HiddenNeed["kind"][];
+  readonly forecast?: true;
+  /** Whether the node is full for nearly every pod. */
   taint?(ledger: Ledger, context: Context): boolean;
   /** For as long as the node is `full` in a way that Karpenter cannot see, or until a time. */
   hold?(ledger: Ledger, context: Context): "full" | number | undefined;
-  /** `stands` says that the claim has one already. */
-  forecast?(claim: string, stands: boolean, context: Context): Forecast | undefined;
 }
 
 export type Explanation = Pick<Finding, "message" | "facts" | "fixes">;
@@ -105,17 +109,7 @@ export interface Rule {
   readonly decides: Decisions;
   /** It is asked of a binding even if the pod skips it, and then speaks only for other namespaces' pods. */
   readonly guardsOthers?: true;
-  /** How the keys of its labels and terms start. In a new pod, any that it did not ask for were copied, and go. */
-  readonly prefixes?: readonly string[];
   readonly marks?: Marks;
-  /** Whether the marker is one of its own, and the pod has volumes that could call for it. Anyone can write a term. */
-  couldNeed?(pod: Pod, marker: string, facts: Facts): boolean;
-  /** The waiting pods that no marker may keep off this node, beside those whose disk is there. */
-  admits?(ledger: Ledger, context: Context): readonly Pod[];
-  /** The markers that it sets before any pod asks for them. */
-  standingMarkers?(facts: Facts): readonly string[];
-  /** What its marks depend on beyond the node, its pods and the cluster's set-up. A change marks every node anew. */
-  marksDependOn?(facts: Facts): string;
   readonly causes?: readonly Cause[];
 }
 

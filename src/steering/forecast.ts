@@ -1,5 +1,11 @@
+import type { Facts } from "../capacity/facts.ts";
+import { mountsOf } from "../capacity/ledger/needs.ts";
+import type { Mount } from "../capacity/ledger/tally.ts";
+import { newNodes } from "../capacity/pools/new-nodes.ts";
+import type { Footprint } from "../capacity/resources.ts";
+import { typesTooSmall } from "../capacity/sizing/too-small.ts";
+import { claimsOf, pinnedNode } from "../capacity/storage/claims.ts";
 import { isEnforcedEverywhere } from "../config/schema.ts";
-import { markerTerm } from "../engine/term.ts";
 import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { first } from "../model/derived.ts";
@@ -10,12 +16,14 @@ import { NODE_POOL } from "../model/labels.ts";
 import type { Labels } from "../model/placement.ts";
 import type { Pod } from "../model/pod.ts";
 import { isWaiting } from "../model/pod.ts";
-import { isMarker } from "../model/terms.ts";
+import { isMarker, MARKER } from "../model/terms.ts";
 import { parseAs } from "../model/unreadable.ts";
-import { carrierNamespaces } from "../rules/carriers.ts";
-import type { Context, Forecast } from "../rules/rule.ts";
+import type { Context } from "../rules/rule.ts";
+import { carrierNamespaces } from "./carriers.ts";
+import { isCounted } from "./choice.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
 import type { Controller, Plan } from "./reconciler.ts";
+import { markerTerm } from "./term.ts";
 
 /** On a forecast pod: as a label to find it by, and as an annotation that names its claim. */
 export const FORECAST = "slotkeeper.io/forecast";
@@ -32,6 +40,47 @@ const UNSCHEDULABLE = {
   reason: "Unschedulable",
   message: "This pod shows the autoscaler a companion pod that is still to come. It is never scheduled.",
 };
+
+/** A pod that has waited longer than this wants something other than a node. */
+const LIFETIME_MS = 5 * 60_000;
+
+/** A companion that a waiting pod will need. */
+interface Forecast {
+  readonly pod: Pod;
+  readonly companion: Footprint;
+  /** The one that the pod avoids, if it has a term. */
+  readonly marker: string | undefined;
+  readonly until: number;
+}
+
+/** Whether no launch could help the pod, as far as every pool's types are known. */
+function fitsNoType(pod: Pod, mounts: readonly Mount[], facts: Facts): boolean {
+  return newNodes(facts).every(({ nodes }) => nodes.length > 0) && typesTooSmall(pod, mounts, facts) === "no-type-fits";
+}
+
+/**
+ * The pods of a claim need at least one companion, whatever they share, so one forecast for each claim never asks for
+ * too much. One that `stands` outlasts a refusal, during which its pod is not Unschedulable.
+ */
+export function forecastFor(claim: string, stands: boolean, context: Context): Forecast | undefined {
+  const { view, now } = context;
+  for (const pod of view.find("podsByClaim", claim)) {
+    const until = pod.createdAt + LIFETIME_MS;
+    if (!isWaiting(pod) || !(stands || pod.unschedulable) || pod.nominatedNode || now >= until) continue;
+    const marker = pod.terms.flatMap(({ parts }) => parts).find((key) => key.startsWith(MARKER.full));
+    const claims = claimsOf(pod, view);
+    // A pod that waits for a volume to be made is Unschedulable too, and needs no node yet.
+    const hasVolumes = claims.every(
+      ({ bound, className }) => bound || view.get("StorageClass", className ?? "")?.waitsForConsumer,
+    );
+    const mounts = mountsOf(pod, context, claims);
+    if (!hasVolumes || pinnedNode(pod, claims, view) || !(marker || isCounted(mounts, context))) continue;
+    const own = claims.filter(({ key }) => key === claim);
+    const [mount] = mountsOf({ ...pod, inlineVolumes: [] }, context, own);
+    if (mount && !fitsNoType(pod, mounts, context)) return { pod, companion: mount.companion, marker, until };
+  }
+  return undefined;
+}
 
 function forecastName(claim: string): string {
   return `slotkeeper-forecast-${digest(claim)}`;
@@ -85,7 +134,8 @@ function forecastManifest(
 function controller({ engine, api, namespace }: ControllerOptions): Controller {
   const { cluster, config } = engine;
   // A launch cannot be kept to the nodes of a `nodeSelector`.
-  const asking = engine.rules.filter(({ name }) => config.launchAhead && isEnforcedEverywhere(config, name));
+  const isAsked =
+    config.launchAhead && engine.rules.some(({ name, marks }) => marks?.forecast && isEnforcedEverywhere(config, name));
   /** Until when a write waits for the watch. */
   const written = new Map<string, number>();
 
@@ -95,7 +145,7 @@ function controller({ engine, api, namespace }: ControllerOptions): Controller {
   function claimsOfPod(pod: Pod): readonly string[] {
     const claim = forecastClaim(pod);
     if (claim !== undefined) return [claim];
-    return asking.length > 0 && isWaiting(pod) ? claimKeysOf(pod) : NONE;
+    return isAsked && isWaiting(pod) ? claimKeysOf(pod) : NONE;
   }
 
   function write(claim: string, method: string, path: string, bodyOf?: () => object | Promise<object>): Plan {
@@ -121,7 +171,7 @@ function controller({ engine, api, namespace }: ControllerOptions): Controller {
     const name = forecastName(claim);
     const path = objectPath("Pod", { namespace, name });
     const present = context.view.get("Pod", `${namespace}/${name}`);
-    const [wanted] = asking.flatMap(({ marks }) => marks?.forecast?.(claim, present !== undefined, context) ?? []);
+    const wanted = isAsked && forecastFor(claim, present !== undefined, context);
     if (!wanted) return present && !present.deleting ? write(claim, "DELETE", path) : {};
     if (present?.unschedulable) return { againAt: wanted.until };
     if (present) return write(claim, "PATCH", `${path}/status`, () => ({ status: { conditions: [UNSCHEDULABLE] } }));

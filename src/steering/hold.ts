@@ -1,10 +1,17 @@
+import type { Facts } from "../capacity/facts.ts";
+import type { Ledger } from "../capacity/ledger/ledger.ts";
 import type { Engine } from "../engine/engine.ts";
-import { wantedOn } from "../engine/marks.ts";
 import { first } from "../model/derived.ts";
 import { DO_NOT_DISRUPT, NODE_POOL } from "../model/labels.ts";
 import type { Node } from "../model/node.ts";
-import type { MarkKind } from "./kind.ts";
+import type { Pod } from "../model/pod.ts";
+import type { Context } from "../rules/rule.ts";
+import { isCounted } from "./choice.ts";
+import type { ControllerOptions, MarkKind } from "./kind.ts";
 import { forEachNode } from "./kind.ts";
+import { Moves, REST_MS } from "./moves.ts";
+import type { Controller, Plan } from "./reconciler.ts";
+import { rulesWanting } from "./wanted.ts";
 
 /** Says that the node's do-not-disrupt annotation is ours, and so ours to remove. */
 export const HOLD = "slotkeeper.io/holds-node";
@@ -19,11 +26,40 @@ function mayHoldWhenFull(node: Node, { cluster, config }: Engine): boolean {
   );
 }
 
+/** A third move within hours is no longer progress. */
+const MOVES_OF_A_LOOP = 3;
+
+/** Whether limits tell Karpenter all about the node's pods. */
+function isLeftToLimits({ needs }: Ledger, facts: Facts): boolean {
+  const mounts = needs.flatMap((need) => need.mounts);
+  const keyOfGroup = new Map(mounts.map(({ group, key }) => [group, key]));
+  return (
+    needs.every((need) => isCounted(need.mounts, facts)) &&
+    mounts.every(({ group, key }) => group.endsWith("/") || keyOfGroup.get(group) === key)
+  );
+}
+
+/**
+ * Limits tell Karpenter what existing nodes hold, but not what a new one would. It can loop over that, and the new node
+ * is then held for its first hour. A hold that stands is its own record, so a new leader agrees without the count.
+ */
+function loopEndsAt(node: Node, { view, now }: Context, moves?: Moves): number | undefined {
+  const hasLooped = (pod: Pod): boolean => (moves?.of(pod) ?? 0) >= MOVES_OF_A_LOOP;
+  const isLooping = HOLD in node.annotations || [...view.find("podsByNode", node.name)].some(hasLooped);
+  return isLooping && now < node.createdAt + REST_MS ? node.createdAt + REST_MS : undefined;
+}
+
 /** Until when the node is to be held: Infinity for as long as it is full, and undefined for not at all. */
-export function heldUntil(node: Node, engine: Engine): number | undefined {
-  const ends = wantedOn(node, engine, (marks) => marks.hold).flatMap(({ value }) => {
-    if (value !== "full") return value ?? [];
-    return mayHoldWhenFull(node, engine) ? Number.POSITIVE_INFINITY : [];
+export function heldUntil(node: Node, engine: Engine, moves?: Moves): number | undefined {
+  const context = engine.context();
+  const ends = rulesWanting("hold", node, engine).flatMap(({ marks }) => {
+    const ledger = engine.ledgerOf(node);
+    const wanted = marks?.hold?.(ledger, context);
+    if (wanted !== "full") return wanted ?? [];
+    if (!mayHoldWhenFull(node, engine)) return [];
+    return marks?.limit && isLeftToLimits(ledger, context)
+      ? (loopEndsAt(node, context, moves) ?? [])
+      : Number.POSITIVE_INFINITY;
   });
   return ends.length > 0 ? Math.max(...ends) : undefined;
 }
@@ -40,19 +76,26 @@ export function holdPatch(node: Node, held: boolean): object | undefined {
   return annotations && { metadata: { resourceVersion: node.resourceVersion, annotations } };
 }
 
+function controller(options: ControllerOptions): Controller {
+  const { engine, writes } = options;
+  const moves = new Moves();
+  function plan(cached: Node): Plan {
+    const node = writes.latest(cached);
+    const againAt = heldUntil(cached, engine, moves);
+    const patch = node && holdPatch(node, againAt !== undefined);
+    return { againAt, write: patch && { urgent: false, send: () => writes.patch("Node", cached, patch) } };
+  }
+  return forEachNode(options, "could not update a hold", plan, undefined, (change) => {
+    if (change.kind === "Pod") moves.follow(change, engine.cluster.view, engine.clock());
+  });
+}
+
 /** Karpenter's do-not-disrupt annotation on a node. */
 export const hold: MarkKind<"Node"> = {
   name: "hold",
   on: "Node",
   rights: [{ for: "hold", resource: "nodes", verb: "patch", when: "enforced", removes: true }],
-  controller: (options) =>
-    forEachNode(options, "could not update a hold", (cached) => {
-      const { engine, writes } = options;
-      const node = writes.latest(cached);
-      const againAt = heldUntil(cached, engine);
-      const patch = node && holdPatch(node, againAt !== undefined);
-      return { againAt, write: patch && { urgent: false, send: () => writes.patch("Node", cached, patch) } };
-    }),
+  controller,
   removal(node) {
     const body = holdPatch(node, false);
     return body && { what: `the taint or hold of Node ${node.name}`, method: "PATCH", body };

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { Engine } from "../engine/engine.ts";
 import type { Api } from "../kube/api.ts";
+import { NONE } from "../model/fields.ts";
 import type { Finding } from "../model/finding.ts";
 import type { Kind, Objects } from "../model/kinds.ts";
 import type { Node } from "../model/node.ts";
@@ -8,6 +9,7 @@ import type { Right } from "../model/rights.ts";
 import type { Change } from "../model/view.ts";
 import type { Marks } from "../rules/rule.ts";
 import type { NodeChanges } from "./node-changes.ts";
+import { REFUSAL_CLOSES_MS } from "./opening.ts";
 import type { OwnWrites } from "./own-writes.ts";
 import type { Controller, Plan, Touch } from "./reconciler.ts";
 
@@ -70,7 +72,9 @@ export function forEachNode(
       const node = engine.cluster.view.get("Node", name);
       if (!node) return otherwise?.(name, touch) ?? {};
       const { write, againAt = Number.POSITIVE_INFINITY } = plan(node, touch);
-      return { write, againAt: Math.min(againAt, engine.ledgerOf(node).changesAt) };
+      const reopensAt = engine.refusals.latestOn(name) + REFUSAL_CLOSES_MS;
+      const times = [againAt, engine.ledgerOf(node).changesAt, ...(reopensAt > engine.clock() ? [reopensAt] : NONE)];
+      return { write, againAt: Math.min(...times) };
     },
   };
 }

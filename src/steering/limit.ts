@@ -1,10 +1,12 @@
-import type { Engine } from "../engine/engine.ts";
-import { wantedOn } from "../engine/marks.ts";
 import { type CsiNode, LIMIT_PREFIX, limitRecord, type VolumeCount } from "../model/csi-node.ts";
+import { NONE } from "../model/fields.ts";
 import type { Node } from "../model/node.ts";
+import type { Count } from "./counts.ts";
+import { countsOf } from "./counts.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
 import { forEachNode } from "./kind.ts";
 import type { Controller, Plan } from "./reconciler.ts";
+import { rulesWanting } from "./wanted.ts";
 
 /** On a Node, a copy of its limits. Karpenter reads a CSINode only when its Node changes. */
 export const LIMITS_COPY = "slotkeeper.io/volume-limits";
@@ -47,12 +49,10 @@ function isClosed({ count, own, isOurs }: VolumeCount): boolean {
 }
 
 /** The count to write for each driver that has a limit or should. One that is no longer wanted opens before it goes. */
-function wantedCounts(node: Node, csiNode: CsiNode, engine: Engine): Map<string, number | undefined> {
+function wantedCounts(csiNode: CsiNode, wanted: readonly Count[]): Map<string, number | undefined> {
   const counts = new Map<string, number | undefined>(csiNode.limited.map((driver) => [driver, undefined]));
   for (const present of csiNode.counts) if (isClosed(present)) counts.set(present.driver, OPEN);
-  for (const { driver, count, least, most } of wantedOn(node, engine, (marks) => marks.limit).flatMap(
-    ({ value }) => value,
-  )) {
+  for (const { driver, count, least, most } of wanted) {
     const present = csiNode.counts.find((each) => each.driver === driver);
     const kept = present?.isOurs ? present.count : undefined;
     if (present) counts.set(driver, kept !== undefined && kept >= least && kept <= most ? kept : count);
@@ -70,7 +70,7 @@ function copyPatch({ annotations }: Node, copy: string | undefined): object | un
 }
 
 function controller(options: ControllerOptions): Controller {
-  const { engine, writes, log } = options;
+  const { engine, nodes, writes, log } = options;
   /** By node, when it was last written, and whether the Node has yet to change after its CSINode. */
   const written = new Map<string, { readonly at: number; readonly isUntold: boolean }>();
 
@@ -84,7 +84,10 @@ function controller(options: ControllerOptions): Controller {
     // After the kubelet's write the count may be what it was, so the copy has to differ in another way.
     const touch = copyPatch(node, copy) ?? (isUntold && copy ? copyPatch(node, undefined) : undefined);
     const isEarly = engine.clock() < at + CATCH_UP_MS;
-    const counts = csiNode && wantedCounts(cached, csiNode, engine);
+    const isWanted = csiNode && rulesWanting("limit", cached, engine).length > 0;
+    const wanted = isWanted ? countsOf(engine.ledgerOf(cached), engine.context()) : NONE;
+    if (wanted.some(({ isTight }) => isTight)) nodes.mayOpen(name);
+    const counts = csiNode && wantedCounts(csiNode, wanted);
     const isRemoving = [...(counts?.values() ?? [])].includes(undefined);
     const patch = counts && !(isRemoving && (touch || isEarly)) ? limitPatch(csiNode, counts) : undefined;
     const sending = (write: () => Promise<void>, untold: boolean): Plan["write"] => ({

@@ -1,23 +1,24 @@
+import { deadlineAfter } from "../capacity/ledger/trust.ts";
 import { claimsOf, nodeOf, pinnedNode, podsAwaitingDisks } from "../capacity/storage/claims.ts";
 import type { Engine } from "../engine/engine.ts";
-import { admittedOn } from "../engine/marks.ts";
 import { modeFor } from "../engine/modes.ts";
 import { keyOf, NO_LABELS, NONE } from "../model/fields.ts";
-import { INDEXES } from "../model/indexes.ts";
 import { NODE_POOL } from "../model/labels.ts";
 import type { Node } from "../model/node.ts";
 import type { Labels } from "../model/placement.ts";
 import type { Pod } from "../model/pod.ts";
 import { isTerminal, isWaiting } from "../model/pod.ts";
 import { isMarker, isPass, MARKER } from "../model/terms.ts";
-import { carrierOf, isPreemptible } from "../rules/carriers.ts";
 import type { Rule } from "../rules/rule.ts";
+import { carrierOf, isPreemptible } from "./carriers.ts";
+import { needBehind } from "./keys.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
 import { forEachNode } from "./kind.ts";
 import { missingCarrier } from "./no-carrier.ts";
 import { WHOLE_CLUSTER } from "./node-changes.ts";
-import { SHOWN, wantedMarkers } from "./passes.ts";
+import { podsAdmitted, SHOWN, wantedMarkers } from "./passes.ts";
 import type { Controller, Plan, PlannedWrite, Touch } from "./reconciler.ts";
+import { takenAs } from "./term.ts";
 
 /** A new node's daemons take a moment to be created and bound. */
 const CARRIER_GRACE_MS = 15_000;
@@ -25,9 +26,8 @@ const CARRIER_GRACE_MS = 15_000;
 /** For this long after a pod's binding, the cache may not show yet that its disk is taken. */
 const SKEW_MS = 10_000;
 
-/** Keys that are no node's name. The last two go on with `namespace/name`. */
+/** Keys that are no node's name. The last goes on with `namespace/name`. */
 const WAITING_PODS = "/waiting-pods";
-const CLAIM = "/claim/";
 const POD = "/pod/";
 
 function markersOn({ labels }: Pod): Labels {
@@ -51,7 +51,7 @@ function holds(pod: Pod, marker: string, node: Node, engine: Engine): boolean {
   const here = pod.claims.filter((_, position) => nodeOf(claims[position]?.volume, view) === node);
   const holder = { ...pod, claims: here, inlineVolumes: NONE };
   const isHeld = (part: string): boolean =>
-    part.startsWith(MARKER.noDisk) && engine.rules.some((rule) => rule.couldNeed?.(holder, part, context));
+    part.startsWith(MARKER.noDisk) && needBehind(part, holder, context) !== undefined;
   return pod.terms.some((term) => term.parts.some((part) => [term.marker, part].includes(marker) && isHeld(part)));
 }
 
@@ -66,12 +66,12 @@ function takesOnlyDisk(pod: Pod, engine: Engine): boolean {
   const claims = claimsOf(pod, context.view);
   const takes = ({ name, decides }: Rule): boolean =>
     modeFor(name, pod, context) === "enforce" &&
-    !!decides.pod?.(pod, context, claims).some(({ additions }) => additions?.avoids?.takenAs);
+    !!decides.pod?.(pod, context, claims).some((finding) => takenAs(pod, finding, context));
   return pinnedNode(pod, claims, context.view) !== undefined || engine.rules.some(takes);
 }
 
 function controller(options: ControllerOptions): Controller {
-  const { engine, writes, log, record } = options;
+  const { engine, nodes, writes, log, record } = options;
   const { view } = engine.cluster;
   /** Whether an empty node is marked depends on pods that wait, which are on no node. So does a marker that is lifted. */
   const dependOnWaitingPods = new Set<string>();
@@ -108,14 +108,21 @@ function controller(options: ControllerOptions): Controller {
     const mayBeLifted = [...pods, ...podsAwaitingDisks(node, view)].some(({ terms }) =>
       terms.some(({ passes }) => passes.length === 0),
     );
-    const depends = mayBeLifted || engine.ledgerOf(node).onlyDaemons || admittedOn(node, engine).length > 0;
+    const depends =
+      mayBeLifted || engine.ledgerOf(node).onlyDaemons || podsAdmitted(engine.ledgerOf(node), context).length > 0;
     dependOnWaitingPods[depends ? "add" : "delete"](node.name);
     const wanted = wantedMarkers(node, engine);
-    const carrier = Object.keys(wanted).length > 0 ? carrierOf(node, context) : undefined;
+    const carrier = wanted === NO_LABELS ? undefined : carrierOf(node, context);
+    if (carrier) nodes.mayOpen(node.name);
     let write =
       carrier &&
       relabel(carrier, isPreemptible(carrier, context) ? { ...wanted, [MARKER.preemptible]: SHOWN } : wanted);
-    let againAt = report(node) ?? Number.POSITIVE_INFINITY;
+    // By then a node that still has no disk for a cache is marked.
+    const settledAt = deadlineAfter(node.createdAt);
+    let againAt = Math.min(
+      report(node) ?? Number.POSITIVE_INFINITY,
+      settledAt > context.now ? settledAt : Number.POSITIVE_INFINITY,
+    );
     for (const pod of pods) {
       if (pod === carrier || !pod.nodeName || pod.labels === NO_LABELS) continue;
       const isNew = pod.terms.length > 0 && engine.clock() < pod.boundAt + SKEW_MS;
@@ -131,9 +138,6 @@ function controller(options: ControllerOptions): Controller {
   function planOther(key: string, touch: Touch): Plan | undefined {
     dependOnWaitingPods.delete(key);
     if (key === WAITING_PODS) dependOnWaitingPods.forEach(touch);
-    if (key.startsWith(CLAIM)) {
-      for (const { nodeName } of view.find("podsByClaim", key.slice(CLAIM.length))) if (nodeName) touch(nodeName);
-    }
     if (key === WHOLE_CLUSTER) {
       for (const marker of view.values("waitingPodsByMarker")) {
         if (marker.startsWith(MARKER.noDisk))
@@ -149,9 +153,7 @@ function controller(options: ControllerOptions): Controller {
   return forEachNode(options, "could not update a marker", plan, planOther, ({ kind, before, after }, touch) => {
     if (kind === "Pod" && after && isTerminal(after) && after.labels !== NO_LABELS) touch(POD + keyOf(after));
     for (const pod of kind === "Pod" ? [before, after] : NONE) {
-      if (!pod?.terms.length || pod.nodeName) continue;
-      const shared = INDEXES.waitingPodsByOneOfSeveralClaims.values(pod).map((claim) => CLAIM + claim);
-      [WAITING_PODS, POD + keyOf(pod), ...shared].forEach(touch);
+      if (pod?.terms.length && !pod.nodeName) [WAITING_PODS, POD + keyOf(pod)].forEach(touch);
     }
   });
 }

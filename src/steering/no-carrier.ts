@@ -1,16 +1,14 @@
 import { mayBeCopied } from "../capacity/autoscalers.ts";
 import { findingOf } from "../engine/causes.ts";
 import type { Engine } from "../engine/engine.ts";
-import { wantedOn } from "../engine/marks.ts";
 import type { Finding } from "../model/finding.ts";
 import { advice, subjectOf } from "../model/finding.ts";
 import { COMPUTE_TYPE } from "../model/labels.ts";
 import type { Node } from "../model/node.ts";
-import { isPass } from "../model/terms.ts";
 import { quote } from "../model/text.ts";
-import { carrierOf } from "../rules/carriers.ts";
 import type { Cause, Context } from "../rules/rule.ts";
-import { wantedMarkers } from "./passes.ts";
+import { carrierOf } from "./carriers.ts";
+import { markersFor, wantedMarkers } from "./passes.ts";
 
 export const NO_CARRIER: Cause = {
   code: "no-carrier",
@@ -50,8 +48,7 @@ export function missingCarrier(node: Node, engine: Engine): Finding | undefined 
   const context = engine.context();
   if (carrierOf(node, context)) return undefined;
   const wanted = wantedMarkers(node, engine);
-  const isLacking = (key: string): boolean => key in wanted && !isPass(key);
-  const rule = wantedOn(node, engine, (marks) => marks.marker).find(({ value }) => value.some(isLacking))?.rule;
+  const [, rule] = [...markersFor(node, engine)].find(([marker]) => marker in wanted) ?? [];
   if (!rule) return undefined;
   const facts = { node: node.name, namespace: context.config.markers.namespace, hasFix: !mayBeCopied(node, context) };
   return findingOf(rule, NO_CARRIER, subjectOf("Node", node), { ...lackOfCarrier(node, context), facts });

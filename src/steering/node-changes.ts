@@ -1,8 +1,16 @@
+import { localClasses } from "../capacity/storage/local-classes.ts";
+import { localStores } from "../capacity/storage/stores.ts";
 import { affectedNodes } from "../engine/affected.ts";
 import type { Engine } from "../engine/engine.ts";
-import { clusterState } from "../engine/marks.ts";
 import type { Clock } from "../model/clock.ts";
+import { NONE } from "../model/fields.ts";
+import { ALL_KINDS, KINDS } from "../model/kinds.ts";
+import type { Pod } from "../model/pod.ts";
 import type { Change } from "../model/view.ts";
+import { carrierNamespaces } from "./carriers.ts";
+import { driversInUse, tightRoom } from "./counts.ts";
+import { markersInUse } from "./in-use.ts";
+import { contenders } from "./opening.ts";
 import type { Controller, Touch } from "./reconciler.ts";
 
 /** The watch shows a binding well within this time, and has its node planned anyway. */
@@ -10,6 +18,20 @@ const WATCH_MS = 250;
 
 /** A key that is touched along with every node. No node's name has a slash. */
 export const WHOLE_CLUSTER = "/cluster";
+
+/** Changes whenever the marks of every node must be planned again. */
+function clusterState(engine: Engine): string {
+  const context = engine.context();
+  const { view } = context;
+  return JSON.stringify([
+    ALL_KINDS.filter((kind) => KINDS[kind].setup).map((kind) => view.revision(kind)),
+    driversInUse(context).map(({ name }) => name),
+    tightRoom(context),
+    [...markersInUse(context).keys()],
+    carrierNamespaces(context),
+    [...localClasses(view).values(), ...localStores(view).values()],
+  ]);
+}
 
 /** Works out once, for all the controllers whose keys are nodes, which nodes to plan again. */
 export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
@@ -19,7 +41,9 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
   readonly #unsubscribe: readonly (() => void)[];
   readonly #later = new Set<string>();
   #cancelLater: (() => void) | undefined;
+  readonly #mayOpen = new Set<string>();
   #state: string;
+  #contenders: readonly Pod[] = NONE;
   #cancelCheck: (() => void) | undefined;
 
   constructor(engine: Engine, clock: Clock) {
@@ -46,6 +70,16 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
     return () => this.#followers.delete(touch);
   };
 
+  /** Whether every change that was seen has been passed on. */
+  get idle(): boolean {
+    return this.#cancelCheck === undefined;
+  }
+
+  /** Has a marked node planned again when there are other pods that it might open for. */
+  mayOpen(node: string): void {
+    this.#mayOpen.add(node);
+  }
+
   stop(): void {
     for (const unsubscribe of this.#unsubscribe) unsubscribe();
     this.#cancelCheck?.();
@@ -62,6 +96,7 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
 
   #touch(node: string): void {
     this.#later.delete(node);
+    this.#mayOpen.delete(node);
     for (const touch of this.#followers) touch(node);
   }
 
@@ -70,7 +105,8 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
     const { kind, before, after } = change;
     if (kind === "Node" || kind === "NodeClaim") return;
     const pod = kind === "Pod" ? (after ?? before) : undefined;
-    if (!pod || pod.terms.length + pod.claims.length > 0) this.#checkState();
+    const wasUnschedulable = kind === "Pod" && before?.unschedulable;
+    if (!pod || wasUnschedulable || pod.unschedulable || pod.terms.length + pod.claims.length > 0) this.#checkState();
   }
 
   #checkState(): void {
@@ -78,8 +114,12 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
     this.#cancelCheck ??= this.#clock.after(0, () => {
       this.#cancelCheck = undefined;
       const state = clusterState(this.#engine);
-      if (state !== this.#state) for (const node of this.keys()) this.#touch(node);
-      this.#state = state;
+      const waiting = contenders(this.#engine.context());
+      const areSame =
+        waiting.length === this.#contenders.length && waiting.every((pod, at) => pod === this.#contenders[at]);
+      const affected = state === this.#state ? (areSame ? NONE : [...this.#mayOpen]) : this.keys();
+      [this.#state, this.#contenders] = [state, waiting];
+      for (const node of affected) this.#touch(node);
     });
   }
 }

@@ -1,13 +1,24 @@
+import { runsOnceStarted } from "../capacity/daemons.ts";
 import { isSureCompanion } from "../capacity/drivers/companions.ts";
 import { driversOf } from "../capacity/drivers/installed.ts";
+import type { HiddenNeed } from "../capacity/ledger/hidden.ts";
+import {
+  cachesOf,
+  cameAfter,
+  lacks,
+  lacksSpace,
+  mayBeLaunchedFor,
+  storageNeeds,
+  wantingVolumes,
+} from "../capacity/ledger/hidden.ts";
+import type { Ledger } from "../capacity/ledger/ledger.ts";
 import { mountsOf } from "../capacity/ledger/needs.ts";
+import { podsProvisioning } from "../capacity/ledger/storage.ts";
+import { unshared } from "../capacity/ledger/tally.ts";
 import { deadlineAfter } from "../capacity/ledger/trust.ts";
 import { claimsOf, nodeOf, podsAwaitingDisks } from "../capacity/storage/claims.ts";
 import type { Engine } from "../engine/engine.ts";
-import { admittedOn, jointMarkers, wantedOn } from "../engine/marks.ts";
-import { jointPass } from "../engine/term.ts";
-import { derived } from "../model/derived.ts";
-import { NONE } from "../model/fields.ts";
+import { NO_LABELS, NONE } from "../model/fields.ts";
 import { skips } from "../model/modes.ts";
 import type { Node } from "../model/node.ts";
 import type { Labels } from "../model/placement.ts";
@@ -15,24 +26,71 @@ import type { Pod } from "../model/pod.ts";
 import type { Term } from "../model/terms.ts";
 import { isPass, MARKER, mountPass, podPassPrefix } from "../model/terms.ts";
 import type { Context } from "../rules/rule.ts";
+import { inTurns, markersInUse } from "./in-use.ts";
+import { markerOf } from "./keys.ts";
+import { opensFor } from "./opening.ts";
+import { podsPlacedOn, rulesWanting } from "./wanted.ts";
 
-const askedFor = derived((view): ReadonlySet<string> => {
-  const joint = [...view.values("waitingPodsByMarker")].filter((marker) => marker.startsWith(MARKER.any));
-  const waiting = new Set(joint.flatMap((marker) => [...view.find("waitingPodsByMarker", marker)]));
-  return new Set([...waiting].flatMap(({ terms }) => terms.flatMap(({ passes }) => passes)));
-});
+/** The value of every label on a carrier. A pod that takes a disk shows that marker with a value of its own. */
+export const SHOWN = "true";
 
-/** Adds the joint markers that stand for one of these, with a pass where sharing a companion is all that it takes. */
-function addJoint(labels: Set<string>, engine: Engine): void {
-  const asked = askedFor(engine.cluster.view);
-  const mounts = asked.size > 0 ? [...labels].filter(isPass) : NONE;
-  for (const [marker, parts] of jointMarkers(engine)) {
-    const closed = parts.filter((part) => labels.has(part));
-    if (closed.length === 0) continue;
-    labels.add(marker);
-    if (!closed.every((part) => part.startsWith(MARKER.full))) continue;
-    for (const pass of mounts.map((mount) => jointPass(marker, mount))) if (asked.has(pass)) labels.add(pass);
+/** Anyone can pin pods to a node, so the passes on its carrier need a bound. */
+const MOST_WAITING = 256;
+
+/** The markers for what the node lacks, each with the rule that wants it. */
+export function markersFor(node: Node, engine: Engine): Map<string, string> {
+  const context = engine.context();
+  const { view } = context;
+  const rules = markersInUse(context).size > 0 ? rulesWanting("marker", node, engine) : NONE;
+  const markers = new Map<string, string>();
+  if (rules.length === 0) return markers;
+  const ledger = engine.ledgerOf(node);
+  // Marking a new node that is too small would only have the autoscaler launch another like it, and so on.
+  const isOwed = (need: HiddenNeed): boolean =>
+    need.kind === "room" &&
+    ledger.onlyDaemons &&
+    [...view.find("waitingPodsByMarker", markerOf(need))].some(
+      (pod) => mayBeLaunchedFor(pod, node) && runsOnceStarted(pod, node, view),
+    );
+  for (const [marker, needs] of markersInUse(context)) {
+    const lacking = needs.filter((need) => lacks(need, ledger, context) && !isOwed(need));
+    const rule = rules.find(({ marks }) => lacking.some(({ kind }) => marks?.marker?.includes(kind)));
+    if (rule) markers.set(marker, rule.name);
   }
+  return markers;
+}
+
+/**
+ * The pods whose volumes are being made here, and those for which this node came and has too little space. Kept off,
+ * either would have the autoscaler launch a node that is of no use, and the second would do so again and again.
+ */
+export function podsAdmitted({ node, storage }: Ledger, context: Context): Pod[] {
+  const inVain = [...markersInUse(context)].flatMap(([marker, [need, ...others]]) =>
+    need?.kind === "space" && others.length === 0 && lacksSpace(need.demand, storage, "empty")
+      ? [...context.view.find("waitingPodsByMarker", marker)].filter((pod) => cameAfter(pod, node, context))
+      : [],
+  );
+  return [...podsProvisioning(node, context), ...inVain];
+}
+
+/** Preempting frees no disk, so a pod that the node opens for must find those of its own and of new companions. */
+function hasStorage(pod: Pod, ledger: Ledger, context: Context): boolean {
+  const { view } = context;
+  const claims = [...wantingVolumes(claimsOf(pod, view), view), ...cachesOf(unshared(mountsOf(pod, context), ledger))];
+  return !storageNeeds(claims, view).some((need) => lacks(need, ledger, context));
+}
+
+/** The pods with a term that are on the node, can go to no other, or could start there. */
+function podsDueOn(ledger: Ledger, context: Context): Pod[] {
+  const { node } = ledger;
+  const opened = opensFor(ledger, context).filter((pod) => pod.terms.length > 0 && hasStorage(pod, ledger, context));
+  const pinned = [...context.view.find("podsByNode", node.name), ...podsAwaitingDisks(node, context.view)];
+  const waiting = new Set([...opened, ...pinned, ...podsAdmitted(ledger, context)]);
+  const isSteered = (pod: Pod): boolean => !pod.nodeName && pod.terms.length > 0 && pod.gates.length === 0;
+  return [
+    ...podsPlacedOn(node, context),
+    ...inTurns([...waiting].filter(isSteered), ({ namespace }) => namespace, MOST_WAITING),
+  ];
 }
 
 /** The pass that lets just this pod through. Anyone can write a term, so one that names another's pass is passed over. */
@@ -57,47 +115,18 @@ function mustLift(pod: Pod, marker: string, node: Node, context: Context): boole
   return isOwed || waiting.every(({ namespace }) => namespace === pod.namespace);
 }
 
-/** Anyone can pin pods to a node, so the passes on its carrier need a bound. */
-const MOST_WAITING = 256;
-
-/** The pods with a term that are on the node or can go to no other. Of those that wait, namespaces take turns. */
-function podsDueOn(node: Node, engine: Engine): Pod[] {
-  const { view, reservations, now } = engine.context();
-  const arriving = reservations.on(node.name, now).flatMap(({ pod }) => view.get("Pod", pod) ?? []);
-  const pods = new Set([
-    ...view.find("podsByNode", node.name),
-    ...arriving,
-    ...podsAwaitingDisks(node, view),
-    ...admittedOn(node, engine),
-  ]);
-  const placed: Pod[] = [];
-  const turns: Pod[][] = [];
-  const counts = new Map<string, number>();
-  for (const pod of pods) {
-    if (pod.terms.length === 0 || pod.gates.length > 0) continue;
-    if (pod.nodeName || arriving.includes(pod)) {
-      placed.push(pod);
-      continue;
-    }
-    const turn = counts.get(pod.namespace) ?? 0;
-    counts.set(pod.namespace, turn + 1);
-    turns[turn] ??= [];
-    turns[turn].push(pod);
-  }
-  return [...placed, ...turns.flat().slice(0, MOST_WAITING)];
-}
-
 /**
- * The labels for a carrier that is to show these markers. No term may match them if its pod is on the node, or the
- * descheduler would evict it. Nor may the term of a pod that can go nowhere else: it would be Unschedulable for good,
- * and the autoscaler would launch nodes that it cannot use.
+ * The labels for a node's carrier. No term may match them if its pod is on the node, or the descheduler would evict it.
+ * Nor may the term of a pod that can go nowhere else: it would be Unschedulable for good, and the autoscaler would
+ * launch nodes that it cannot use.
  */
-function withPasses(markers: readonly string[], node: Node, engine: Engine): Set<string> {
+export function wantedMarkers(node: Node, engine: Engine): Labels {
   const context = engine.context();
-  const labels = new Set(markers);
-  if (labels.size === 0) return labels;
-  addJoint(labels, engine);
-  for (const pod of podsDueOn(node, engine)) {
+  const labels = new Set(markersFor(node, engine).keys());
+  if (labels.size === 0) return NO_LABELS;
+  const ledger = engine.ledgerOf(node);
+  for (const key of ledger.shareable) labels.add(mountPass(key));
+  for (const pod of podsDueOn(ledger, context)) {
     let isPassed = false;
     for (const term of pod.terms) {
       if (!labels.has(term.marker) || term.passes.some((pass) => labels.has(pass))) continue;
@@ -109,13 +138,5 @@ function withPasses(markers: readonly string[], node: Node, engine: Engine): Set
       isPassed = true;
     }
   }
-  return [...labels].every(isPass) ? new Set() : labels;
-}
-
-/** The value of every label on a carrier. A pod that takes a disk shows that marker with a value of its own. */
-export const SHOWN = "true";
-
-export function wantedMarkers(node: Node, engine: Engine): Labels {
-  const keys = wantedOn(node, engine, (marks) => marks.marker).flatMap(({ value }) => value);
-  return Object.fromEntries([...withPasses(keys, node, engine)].map((key) => [key, SHOWN]));
+  return [...labels].every(isPass) ? NO_LABELS : Object.fromEntries([...labels].map((key) => [key, SHOWN]));
 }

@@ -1,24 +1,49 @@
 import { mayBeCopied } from "../capacity/autoscalers.ts";
-import { looksLikeDaemon } from "../capacity/daemons.ts";
+import { hasPodOn, looksLikeDaemon, settlesOn } from "../capacity/daemons.ts";
 import type { Facts } from "../capacity/facts.ts";
+import type { Ledger } from "../capacity/ledger/ledger.ts";
 import { selects, tolerates } from "../capacity/matching.ts";
 import type { Engine } from "../engine/engine.ts";
-import { wantedOn } from "../engine/marks.ts";
+import type { DaemonSet } from "../model/daemon-set.ts";
+import { derived } from "../model/derived.ts";
 import { digest } from "../model/digest.ts";
+import { keyOf } from "../model/fields.ts";
 import { noted, subjectOf } from "../model/finding.ts";
 import type { Node } from "../model/node.ts";
 import type { Taint, Toleration } from "../model/placement.ts";
 import type { Pod } from "../model/pod.ts";
 import { NO_ADDRESSES, NOT_COPIED, OWN_TAINTS } from "../model/taints.ts";
+import type { ClusterView } from "../model/view.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
 import { forEachNode } from "./kind.ts";
+import { opensFor } from "./opening.ts";
 import type { Controller, Plan, PlannedWrite, Touch } from "./reconciler.ts";
 import { TaintAllowance } from "./taint-allowance.ts";
+import { daemonsDueOn, podsPlacedOn, rulesWanting } from "./wanted.ts";
 
 /** A key that is no node's name. */
 const WAITING_PODS = "/waiting-pods";
 
 const AT_ONCE = 16;
+
+/** The DaemonSet controller makes a missing pod within seconds, if it can. If not, it gets another chance now and then. */
+const DAEMON_WAIT_MS = 30_000;
+const DAEMON_RETRY_MS = 10 * 60_000;
+
+export const taintsInUse = derived((view) =>
+  OWN_TAINTS.filter((own) => [...view.list("Node")].some(({ taints }) => taints.some(({ key }) => key === own))),
+);
+
+/** The DaemonSet controller makes no pod for a tainted node. These are the ones whose pod could start there. */
+function daemonsMissing({ node, daemons }: Ledger, view: ClusterView): DaemonSet[] {
+  return [...view.list("DaemonSet")].filter(
+    (daemonSet) =>
+      (!daemonSet.needsAddress || daemons.addresses > 0) &&
+      !tolerates(daemonSet.placement.tolerations, { key: "", effect: "NoSchedule" }) &&
+      settlesOn(daemonSet, node) &&
+      !hasPodOn(daemonSet, node, view),
+  );
+}
 
 function isTainted({ taints }: Node): boolean {
   return taints.some(({ key }) => OWN_TAINTS.includes(key));
@@ -34,7 +59,9 @@ function taintFor(node: Node, facts: Facts): Taint {
 
 /** The rule that wants the node tainted, if one does. */
 export function taintedBy(node: Node, engine: Engine): string | undefined {
-  return wantedOn(node, engine, (marks) => marks.taint).find(({ value }) => value)?.rule;
+  return rulesWanting("taint", node, engine).find(({ marks }) =>
+    marks?.taint?.(engine.ledgerOf(node), engine.context()),
+  )?.name;
 }
 
 /** It replaces the whole list of taints, so it is good only for the version of the node that it was made from. */
@@ -59,9 +86,11 @@ function tolerationPatch({ uid, placement }: Pod, toleration: Toleration): objec
 }
 
 function controller(options: ControllerOptions): Controller {
-  const { engine, writes, record } = options;
+  const { engine, nodes, writes, record } = options;
   const { view } = engine.cluster;
   const { maxTaintedNodes } = engine.config.nodeAddresses;
+  /** By node, since when each DaemonSet's pod has been missing. */
+  const missingSince = new Map<string, ReadonlyMap<string, number>>();
   const allowance = new TaintAllowance(maxTaintedNodes);
   for (const node of view.list("Node")) if (isTainted(node)) allowance.grants(node.name);
 
@@ -75,19 +104,47 @@ function controller(options: ControllerOptions): Controller {
     return patches.length > 0 ? { urgent: true, send } : undefined;
   }
 
-  /** The descheduler evicts a running pod that does not tolerate its node's taint. So the pods come first. */
+  /**
+   * The descheduler evicts a running pod that does not tolerate its node's taint. So the pods come first, and with them
+   * those that can go to no other node any more.
+   */
   function tolerateOn(node: Node, taint: Taint): PlannedWrite | undefined {
-    const arriving = engine.reservations.on(node.name, engine.clock()).flatMap(({ pod }) => view.get("Pod", pod) ?? []);
-    const bound = [...view.find("podsByNode", node.name)].filter(({ nodeName }) => nodeName);
-    const pods = [...new Set([...bound, ...arriving])].filter((pod) => !looksLikeDaemon(pod));
-    return tolerate(pods, taint, { ...taint, operator: "Equal" });
+    const context = engine.context();
+    const placed = podsPlacedOn(node, context).filter((pod) => !looksLikeDaemon(pod));
+    const preemptors = [...view.find("podsHeadedFor", node.name)].filter((pod) => context.hasPreempted(pod, node.name));
+    return tolerate([...placed, ...daemonsDueOn(node, view), ...preemptors], taint, { ...taint, operator: "Equal" });
+  }
+
+  /** Whether the node is to stay open for a missing daemon, and when that changes. */
+  function waitForDaemons(node: Node): { readonly isWaiting: boolean; readonly againAt: number } {
+    const [now, known] = [engine.clock(), missingSince.get(node.name)];
+    const missing = daemonsMissing(engine.ledgerOf(node), view).map(keyOf);
+    const since = new Map(missing.map((key) => [key, known?.get(key) ?? now]));
+    missingSince.set(node.name, since);
+    const phases = [...since.values()].map((at) => (now - at) % DAEMON_RETRY_MS);
+    const ends = phases.map((phase) => now - phase + (phase < DAEMON_WAIT_MS ? DAEMON_WAIT_MS : DAEMON_RETRY_MS));
+    return { isWaiting: phases.some((phase) => phase < DAEMON_WAIT_MS), againAt: Math.min(...ends) };
+  }
+
+  /** A toleration is for good, so for a pod that may yet go elsewhere the taint itself is lifted. */
+  function opensForPod(node: Node, taint: Taint): boolean {
+    const context = engine.context();
+    nodes.mayOpen(node.name);
+    return opensFor(engine.ledgerOf(node), context).some(
+      (pod) =>
+        pod.needsAddress && !tolerates(pod.placement.tolerations, taint) && !context.hasPreempted(pod, node.name),
+    );
   }
 
   function plan(cached: Node, touch: Touch): Plan {
     const node = writes.latest(cached);
-    const rule = taintedBy(cached, engine);
+    const taint = taintFor(cached, engine.context());
+    const wanting = taintedBy(cached, engine);
+    if (!wanting) missingSince.delete(cached.name);
+    const { isWaiting, againAt } = wanting ? waitForDaemons(cached) : { isWaiting: false, againAt: undefined };
+    const rule = wanting && !isWaiting && !opensForPod(cached, taint) ? wanting : undefined;
     if (!rule) allowance.giveUp(cached.name, isTainted(node ?? cached)).forEach(touch);
-    const wanted = rule && allowance.grants(cached.name) ? taintFor(cached, engine.context()) : undefined;
+    const wanted = rule && allowance.grants(cached.name) ? taint : undefined;
     if (rule && !wanted) {
       const message = `The node has no address left, but only ${maxTaintedNodes} nodes (nodeAddresses.maxTaintedNodes) may be tainted.`;
       record(noted("TooManyTaintedNodes", subjectOf("Node", cached), message, { rule, facts: { maxTaintedNodes } }));
@@ -95,13 +152,14 @@ function controller(options: ControllerOptions): Controller {
     if (wanted) touch(WAITING_PODS);
     const patch = node && taintPatch(node, wanted);
     const retaint = patch && { urgent: !wanted, send: () => writes.patch("Node", cached, patch) };
-    return { write: (wanted && tolerateOn(cached, wanted)) ?? retaint };
+    return { write: (wanted && tolerateOn(cached, wanted)) ?? retaint, againAt };
   }
 
   /** The taint is not meant for a pod that needs no address, so one that it may be keeping out is let in. */
   function planOther(key: string, touch: Touch): Plan | undefined {
+    missingSince.delete(key);
     if (key !== WAITING_PODS) return void allowance.giveUp(key, false).forEach(touch);
-    for (const pod of view.find("unschedulablePodsWithoutAddress", "")) {
+    for (const pod of [...view.find("waitingPods", "unschedulable")].filter(({ needsAddress }) => !needsAddress)) {
       for (const node of allowance.granted().flatMap((name) => view.get("Node", name) ?? [])) {
         const taint = node.taints.find(({ key }) => OWN_TAINTS.includes(key));
         const write =

@@ -4,7 +4,7 @@ import { promisify } from "node:util";
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import type { Logger } from "pino";
 import { LOOKUP_DEADLINE_MS } from "../engine/engine.ts";
-import { type Request, takesRoom } from "../engine/request.ts";
+import type { Request } from "../engine/request.ts";
 import { failedOpen } from "../engine/verdict.ts";
 import { messageOf, parseAs, UnreadableError } from "../model/unreadable.ts";
 import { Bodies, type Unread } from "./bodies.ts";
@@ -98,7 +98,7 @@ export function buildApp({ review, unready, log, tls, admits, isLeader }: AppOpt
       typeof body === "string"
         ? requestOf(parseAs("Not an AdmissionReview v1", reviewSchema, await parseJson(call, body)), phase)
         : unreadRequest(body, phase);
-    if (call.headers[FORWARDED] && takesRoom(request) && isLeader?.() === false)
+    if (call.headers[FORWARDED] && isLeader?.() === false)
       throw problem(NOT_LEADER, "NOT_HOLDER", "This replica does not hold the Lease.");
     // The API server opens its next connection to a replica that is staying.
     if (unready()) reply.header("connection", "close");

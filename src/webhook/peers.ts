@@ -12,7 +12,7 @@ import { type Response, reviewOf } from "./review.ts";
 /** Marks a review that a replica has forwarded, so that it is never forwarded again. */
 export const FORWARDED = "slotkeeper-forwarded";
 
-/** The answer of a replica that was sent a binding and is not the leader. */
+/** The answer of a replica that was sent a review and is not the leader. */
 export const NOT_LEADER = 421;
 
 const CONNECT_TIMEOUT_MS = 1000;
@@ -56,8 +56,8 @@ export class Peers {
   }
 
   /** Undefined if that replica says that it is not the leader. Rejects if it does not answer in time. */
-  ask(address: Address, binding: Request, timeoutMs: number): Promise<Response | undefined> {
-    const body = JSON.stringify(reviewOf(binding));
+  ask(address: Address, review: Request, timeoutMs: number): Promise<Response | undefined> {
+    const body = JSON.stringify(reviewOf(review));
     const headers = {
       "content-type": "application/json",
       "content-length": Buffer.byteLength(body),
@@ -65,7 +65,7 @@ export class Peers {
     };
     return new Promise((resolve, reject) => {
       const call = request(
-        { ...address, method: "POST", path: "/validate?timeout=1s", headers, agent: this.#agent },
+        { ...address, method: "POST", path: `/${review.phase}?timeout=1s`, headers, agent: this.#agent },
         (response) => {
           json(response)
             .then((answer) => {

@@ -5,7 +5,7 @@ import { faultOf, RemoteError } from "../kube/faults.ts";
 import type { Address } from "../leader/lease.ts";
 import { type Clock, sleep } from "../model/clock.ts";
 import type { Peers } from "./peers.ts";
-import type { Response, Reviewer } from "./review.ts";
+import type { Response, Reviewed, Reviewer } from "./review.ts";
 
 /** Who leads, as far as this replica knows. */
 export interface Leadership {
@@ -52,8 +52,17 @@ export function withRelay(review: Reviewer, options: RelayOptions): Reviewer {
     return undefined;
   }
 
+  /** Only the leader writes marks, so it gets the pods for which they must change first. Without it, they change after. */
+  async function reviewHere(request: Request, deadlineMs: number): Promise<Reviewed> {
+    const until = clock.elapsed() + deadlineMs;
+    const verdict = await review(request, deadlineMs);
+    if (!verdict.expected || request.dryRun || leadership.isLeader) return verdict;
+    const relayed = await askLeader(request, until - clock.elapsed()).catch(() => undefined);
+    return relayed ? { ...NO_OBJECTION, relayed } : verdict;
+  }
+
   return async (request, deadlineMs) => {
-    if (leadership.isLeader || !takesRoom(request)) return review(request, deadlineMs);
+    if (leadership.isLeader || !takesRoom(request)) return reviewHere(request, deadlineMs);
     const latest = clock.elapsed() + deadlineMs;
     const relayed = await askLeader(request, deadlineMs).catch(async (error: unknown) => {
       if (aloneSince === undefined) log.warn(faultOf(error), "deciding bindings without the holder");

@@ -4,6 +4,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
 import { Snapshot } from "../../src/model/snapshot.ts";
+import { STEERING } from "../../src/steering/new-pod.ts";
 import { buildApp } from "../../src/webhook/app.ts";
 import {
   applied,
@@ -110,7 +111,12 @@ describe("failing open", () => {
 
   test("a rule that throws denies nothing, and its text stays on one line", async () => {
     const broken = { name: "companion-slots", reads: [], binding: () => JSON.parse("a\r\nb") };
-    const engine = new Engine({ cluster: crowded().cluster, config: configSchema.parse({}), rules: [broken] });
+    const engine = new Engine({
+      steering: STEERING,
+      cluster: crowded().cluster,
+      config: configSchema.parse({}),
+      rules: [broken],
+    });
     const response = await answer(engine, binding(workload, "n"));
     expect(response).toEqual(allowedWith("allowed unchecked"));
     expect(response.warnings[0]).not.toMatch(/[\r\n]/);

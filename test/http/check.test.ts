@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
 import { loadSnapshot } from "../../src/manifests/load.ts";
+import { STEERING } from "../../src/steering/new-pod.ts";
 import { buildApp } from "../../src/webhook/app.ts";
 import { runCli } from "../support/cli.ts";
 import { folderWith } from "../support/manifest-folder.ts";
@@ -12,7 +13,11 @@ const DENIED = readFileSync("examples/manifests/karpenter.yaml", "utf8");
 
 test.each(readdirSync("examples/reviews"))("check and the server agree on %s", async (name) => {
   const file = `examples/reviews/${name}`;
-  const engine = new Engine({ cluster: loadSnapshot(["examples/cluster"]), config: configSchema.parse({}) });
+  const engine = new Engine({
+    steering: STEERING,
+    cluster: loadSnapshot(["examples/cluster"]),
+    config: configSchema.parse({}),
+  });
   const log = pino({ level: "silent" });
   const app = buildApp({ review: (request) => engine.review(request), unready: () => undefined, log });
   onTestFinished(() => app.close());

@@ -12,6 +12,7 @@ import { Snapshot } from "../../src/model/snapshot.ts";
 import { Store } from "../../src/model/store.ts";
 import { kindsRead } from "../../src/rules/index.ts";
 import { EventRecorder } from "../../src/steering/events.ts";
+import { STEERING } from "../../src/steering/new-pod.ts";
 import { manualClock } from "./clock.ts";
 import { applied, NOW } from "./world.ts";
 
@@ -79,7 +80,7 @@ export function controlled(manifests, config = {}, fails = (_call) => false) {
   }
 
   add(manifests);
-  const engine = new Engine({ cluster, config: configSchema.parse(config), clock: clock.now });
+  const engine = new Engine({ steering: STEERING, cluster, config: configSchema.parse(config), clock: clock.now });
   const [api, log] = [{ call, bytes }, pino({ level: "silent" })];
   const recorder = new EventRecorder(api, log, clock.now);
   const record = (finding) => recorder.record(finding);

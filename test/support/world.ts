@@ -7,6 +7,7 @@ import { textOf } from "../../src/model/finding.ts";
 import { Snapshot } from "../../src/model/snapshot.ts";
 import { Store } from "../../src/model/store.ts";
 import { heldUntil } from "../../src/steering/hold.ts";
+import { STEERING } from "../../src/steering/new-pod.ts";
 import { wantedMarkers } from "../../src/steering/passes.ts";
 import { taintedBy } from "../../src/steering/taint.ts";
 
@@ -159,6 +160,18 @@ export const applied = (raw, patch) => jsonPatch.applyPatch(JSON.parse(JSON.stri
 export const termsOf = (raw) =>
   raw.spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
 
+/** A pod that waits with a term against a marker. No marker stands without one. */
+export function avoiding(key, claimName) {
+  const term = { labelSelector: { matchExpressions: [{ key, operator: "Exists" }] }, namespaces: ["kube-system"] };
+  const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
+  return pod(`avoiding-${claimName}`, { claims: [claimName], affinity });
+}
+
+/** The same, for the plainest need of a pod with a bucket. */
+export const asking = () => [bucket("asked"), avoiding("slotkeeper.io/full.slots-2", "asked")];
+
+export const UNSCHEDULABLE = { conditions: [{ type: "PodScheduled", status: "False", reason: "Unschedulable" }] };
+
 /** Whether a pod's anti-affinity objects to another pod with these labels. */
 export const repels = (raw, labels) =>
   termsOf(raw).some(({ labelSelector }) =>
@@ -171,7 +184,7 @@ export const repels = (raw, labels) =>
 /** The engine over a cluster made of manifests, with a clock that the test moves. */
 export function world(manifests = [], config = {}, cluster = new Snapshot(new Store("live"))) {
   let now = NOW;
-  const engine = new Engine({ cluster, config: configSchema.parse(config), clock: () => now });
+  const engine = new Engine({ steering: STEERING, cluster, config: configSchema.parse(config), clock: () => now });
   const add = (...more) => {
     for (const manifest of more.flat(Number.POSITIVE_INFINITY)) addManifest(cluster, manifest);
   };

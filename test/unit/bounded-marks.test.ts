@@ -22,7 +22,7 @@ const sees = (pod, other) =>
 const times = (count, make) => Array.from({ length: count }, (_, each) => make(each));
 const roomy = () => [w.node("n", { pods: 20 }), w.carrier("n"), w.storageClass("local")];
 const full = (name) => [
-  [w.node(name, { pods: 3 }), w.carrier(name), w.bucket(`b-${name}`)],
+  [w.node(name, { pods: 4 }), w.carrier(name), w.bucket(`b-${name}`)],
   [w.pod(`w-${name}`, { on: name, claims: [`b-${name}`] }), w.companion(`mp-${name}`, `pv-b-${name}`, { on: name })],
 ];
 const patches = ({ calls }) => calls.filter(({ method }) => method === "PATCH").length;
@@ -34,7 +34,7 @@ describe("a pod that takes a disk", () => {
 
   test("keeps its marker, and a neighbour that only copied it loses it", async () => {
     const copy = w.pod("copy", { on: "n", metadata: { namespace: "team-a", labels: { [NO_DISK]: "x" } } });
-    const db = placed(await database());
+    const db = placed(await database({ localDisks: { acrossNamespaces: true } }));
     const cluster = controlled([base(), w.disk("d", "n", { takenBy: "data" }), db, copy]);
     expect(sees(db, copy)).toBe(true);
     await cluster.pass(60);
@@ -42,8 +42,8 @@ describe("a pod that takes a disk", () => {
     expect(cluster.get("Pod", "db", "default").metadata.labels).toHaveProperty([NO_DISK]);
   });
 
-  test("looks in no other tenant's namespace if the config says so", async () => {
-    const db = await database({ localDisks: { acrossNamespaces: false } });
+  test("looks in no other tenant's namespace by default", async () => {
+    const db = await database();
     expect(w.termsOf(db)[0].namespaces).toEqual(["kube-system", "default"]);
   });
 
@@ -120,7 +120,7 @@ test("a namespace that pins many pods to a node gets a bounded share of its pass
     return w.pod(name, { metadata: { namespace }, affinity: { ...w.aimedAt("n"), ...against(...terms) } });
   };
   const markers = w
-    .world([full("n"), times(400, (each) => pinned("team-a", `p${each}`)), pinned("team-b", "last")])
+    .world([full("n"), w.asking(), times(400, (each) => pinned("team-a", `p${each}`)), pinned("team-b", "last")])
     .markers("n");
   expect(Object.keys(markers).filter((key) => key.startsWith("slotkeeper.io/pod."))).toHaveLength(256);
   expect(markers).toHaveProperty([passOf("team-b", "last-0")]);
@@ -128,7 +128,8 @@ test("a namespace that pins many pods to a node gets a bounded share of its pass
 
 test("a pod with a bucket and a disk causes a write only on the node whose companion it would share", async () => {
   const base = [times(10, (each) => full(`n${each}`)), w.storageClass("local"), local("data")];
-  const cluster = controlled(base);
+  const first = await created([base, w.bucket("own"), local("more")], w.pod("first", { claims: ["own", "more"] }));
+  const cluster = controlled([base, w.bucket("own"), local("more"), first]);
   await cluster.pass(60);
   const before = patches(cluster);
   cluster.add(await created(base, w.pod("both", { claims: ["b-n3", "data"] })));
@@ -140,7 +141,7 @@ test("a pod with a bucket and a disk causes a write only on the node whose compa
 test("no carrier shows a joint marker or a count of disks that a pod made up", () => {
   const parts = [FULL, "slotkeeper.io/full.made-up"];
   const joint = [exists(anyOf(parts)), ...parts.map((key) => ({ key, operator: "NotIn", values: ["none"] }))];
-  const cluster = w.world([full("n"), w.storageClass("local"), w.disk("d", "n")]);
+  const cluster = w.world([full("n"), w.asking(), w.storageClass("local"), w.disk("d", "n")]);
   const before = cluster.markers("n");
   cluster.add(w.pod("x", { claims: ["b-n"], affinity: against(joint, [exists("slotkeeper.io/no-disks-9.local")]) }));
   expect(cluster.markers("n")).toEqual(before);

@@ -22,6 +22,7 @@ const bearers = (cluster, marker) =>
 /** A node with no address left, on which a pod and its companion run. */
 const full = (labels = {}) => [
   [w.daemonSet("aws-node"), w.node("n", { pods: 58, labels: { ...MEDIUM, ...labels } }), w.carrier("n"), w.bucket("a")],
+  w.asking(),
   [
     w.pod("reader", { on: "n", claims: ["a"] }),
     w.companion("mp", "pv-a", { on: "n", priority: 1e9 }),
@@ -60,6 +61,12 @@ describe("with Cluster Autoscaler", () => {
     ]);
   });
 
+  test("a companion that it would copy is no carrier", async () => {
+    const annotations = { "cluster-autoscaler.kubernetes.io/daemonset-pod": "true" };
+    const cluster = await settled([full(), status, w.companion("mp", "pv-a", { on: "n", priority: 1e9, annotations })]);
+    expect(bearers(cluster, FULL)).toEqual([]);
+  });
+
   test("the marks move when it is installed", async () => {
     const cluster = await settled(full());
     cluster.add(status);
@@ -90,13 +97,17 @@ describe("on Auto Mode", () => {
     w.node(name, { labels }),
     ["x", "y"].map((each) => w.disk(name + each, name, { takenBy: name + each })),
   ];
-  const storage = [w.storageClass("local"), w.claim("data", { storageClassName: "local" })];
+  const storage = [
+    w.storageClass("local"),
+    w.claim("data", { storageClassName: "local" }),
+    w.avoiding(NO_DISK, "data"),
+  ];
   const provisioner = [
-    w.daemonSet("provisioner", {}, { namespace: "storage" }),
+    w.daemonSet("provisioner", { volumes: [{ name: "disks", hostPath: { path: "/mnt" } }] }, { namespace: "storage" }),
     w.pod("provisioner-n", { on: "n", metadata: { namespace: "storage", ...w.ownedBy("DaemonSet", "provisioner") } }),
   ];
 
-  test("any daemon carries a marker, which pods that could preempt it do not see", async () => {
+  test("an administrator's daemon carries a marker, which pods that could preempt it do not see", async () => {
     const manifests = [storage, taken("n"), provisioner];
     const shown = (await settled(manifests)).get("Pod", "provisioner-n", "storage").metadata.labels;
     const created = async (priority) =>
@@ -104,6 +115,19 @@ describe("on Auto Mode", () => {
     const [plain, urgent] = [await created(0), await created(1000)];
     expect(w.termsOf(plain)[0].namespaces).toEqual(["kube-system", "storage"]);
     expect([NO_DISK in shown, w.repels(plain, shown), w.repels(urgent, shown)]).toEqual([true, true, false]);
+  });
+
+  const restricted = { "pod-security.kubernetes.io/enforce": "restricted" };
+  test.each([
+    ["mounts nothing of the node", w.daemonSet("provisioner", {}, { namespace: "storage" })],
+    [
+      "only says that it does",
+      { apiVersion: "v1", kind: "Namespace", metadata: { name: "storage", labels: restricted } },
+    ],
+  ])("a daemon that %s carries none, and no term looks in its namespace", async (_what, tenants) => {
+    const manifests = [storage, taken("n"), provisioner, tenants];
+    const { pod } = await w.world(manifests).create(w.pod("db", { claims: ["data"] }));
+    expect([bearers(await settled(manifests), NO_DISK), w.termsOf(pod)[0].namespaces]).toEqual([[], ["kube-system"]]);
   });
 
   test("a pool without any carrier gets one Event, whatever its size", async () => {
@@ -164,6 +188,21 @@ describe("the taint", () => {
     await cluster.pass();
     expect(cluster.marksOn("n").taints).toEqual([]);
   });
+
+  test.each([true, false])(
+    "waits half a minute in ten for a DaemonSet that never gets a pod (hostNetwork: %s)",
+    async (hostNetwork) => {
+      const daemonSet = w.daemonSet("agent", { hostNetwork }, { namespace: "team-a", creationTimestamp: w.ago(0) });
+      const cluster = await settled([full(), daemonSet]);
+      const taints = [];
+      for (const seconds of [29, 2, 560, 10, 30]) {
+        await cluster.pass(seconds);
+        taints.push(cluster.marksOn("n").taints.length);
+      }
+      // One that needs an address could not start there, once no room is kept for it.
+      expect(taints).toEqual([0, 1, 1, hostNetwork ? 0 : 1, 1]);
+    },
+  );
 });
 
 test.each([

@@ -5,6 +5,7 @@ import { podSchema } from "../../src/model/pod.ts";
 import {
   ago,
   aimedAt,
+  asking,
   bucket,
   carrier,
   claim,
@@ -21,6 +22,7 @@ import {
   S3,
   storageClass,
   termsOf,
+  UNSCHEDULABLE,
   volume,
   world,
 } from "../support/world.ts";
@@ -70,6 +72,17 @@ describe("binding", () => {
     const cluster = withFree(2);
     await first(cluster);
     expect((await cluster.bind(user("next", "b"), "n")).allowed).toBe(true);
+  });
+
+  test("bindings that never land keep room for a minute in all, however often they are sent", async () => {
+    const cluster = withFree(2);
+    const allowed = [];
+    for (let round = 0; round < 5; round++) {
+      await cluster.bind(user("w", "a"), "n");
+      allowed.push((await cluster.bind(user("next", "b"), "n", { dryRun: true })).allowed);
+      cluster.pass(20);
+    }
+    expect(allowed).toEqual([false, false, false, true, true]);
   });
 
   const running = [user("old", "a", { on: "n" }), companion("mp", "pv-a", { on: "n" })];
@@ -183,14 +196,21 @@ describe("where refusing cannot help", () => {
     expect((await cluster.bind(user("w", "a"), "n")).allowed).toBe(false);
   });
 
-  test("a nominated pod is allowed only if a victim was really preempted there", async () => {
+  const PREEMPTED = { conditions: [{ type: "DisruptionTarget", status: "True", reason: "PreemptionByScheduler" }] };
+  test.each([
+    ["has preempted there", { priority: 9, status: UNSCHEDULABLE }, 0, true],
+    ["has had no victim there", { priority: 9, status: UNSCHEDULABLE }, undefined, false],
+    ["only waits for its volumes, beside another pod's victim", { priority: 9 }, 0, false],
+    ["could not have preempted the victim there", { priority: 9, status: UNSCHEDULABLE }, 9, false],
+  ])("a nominated pod that %s", async (_what, { priority, status }, victim, isAllowed) => {
     const cluster = withFree(1);
-    const nominated = user("w", "a", { status: { nominatedNodeName: "n" } });
-    expect((await cluster.bind(nominated, "n")).allowed).toBe(false);
-    const conditions = [{ type: "DisruptionTarget", status: "True", reason: "PreemptionByScheduler" }];
-    cluster.add(pod("victim", { on: "n", status: { conditions } }));
+    if (victim !== undefined) cluster.add(pod("victim", { on: "n", priority: victim, status: PREEMPTED }));
     cluster.remove("Pod", "default/victim");
-    expect((await cluster.bind(nominated, "n")).reasons).toEqual(["BoundAfterPreemption"]);
+    const verdict = await cluster.bind(
+      user("w", "a", { priority, status: { ...status, nominatedNodeName: "n" } }),
+      "n",
+    );
+    expect([verdict.allowed, verdict.reasons]).toEqual([isAllowed, isAllowed ? ["BoundAfterPreemption"] : []]);
   });
 
   test.each([
@@ -247,9 +267,9 @@ describe("where refusing cannot help", () => {
 });
 
 describe("markers and terms", () => {
-  test("a node is marked once a pod and its companion no longer fit, though no pod waits", () => {
-    expect(withFree(2).markers("n")).toEqual({});
-    expect(withFree(1).markers("n")).toEqual({ [FULL]: "true" });
+  test("a node is marked once a pod and its companion no longer fit, if some pod has a term against that", () => {
+    expect([withFree(2, asking()), withFree(1)].map((cluster) => cluster.markers("n"))).toEqual([{}, {}]);
+    expect(withFree(1, asking()).markers("n")).toEqual({ [FULL]: "true" });
   });
 
   test("a cluster without such volumes gets no marker", () => {
@@ -265,7 +285,7 @@ describe("markers and terms", () => {
   });
 
   test("a marked node repels a pod with a new mount, and lets one through that would share", async () => {
-    const cluster = withFree(3, [user("old", "a", { on: "n" }), companion("mp", "pv-a", { on: "n" })]);
+    const cluster = withFree(3, [asking(), user("old", "a", { on: "n" }), companion("mp", "pv-a", { on: "n" })]);
     expect(repels((await cluster.create(user("w", "b"))).pod, cluster.markers("n"))).toBe(true);
     expect(repels((await cluster.create(user("w", "a"))).pod, cluster.markers("n"))).toBe(false);
   });

@@ -4,7 +4,7 @@ import * as w from "../support/world.ts";
 
 const labels = { "karpenter.sh/nodepool": "web", "node.kubernetes.io/instance-type": "m7a.medium" };
 const pods = w.plainPods("n", 6);
-const full = [w.daemonSet("aws-node"), w.node("n", { pods: 58, labels }), w.carrier("n"), w.bucket("a"), pods];
+const full = [w.daemonSet("aws-node"), w.node("n", { pods: 58, labels }), w.carrier("n"), w.asking(), pods];
 const ALL = { markers: ["slotkeeper.io/full.slots-2"], taints: ["slotkeeper.io/no-addresses"], held: true };
 const NONE = { markers: [], taints: [], held: false };
 

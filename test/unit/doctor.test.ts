@@ -98,7 +98,7 @@ test("a rule that warns still finds its conflict, once, and a rule that is off d
 });
 
 test("a full node is a problem only without a carrier", () => {
-  const full = [w.node("a"), w.plainPods("a", 3), w.bucket("data")];
+  const full = [w.node("a"), w.plainPods("a", 3), w.asking()];
   expect(reportOn(full).nodes[0].problems).toMatchObject([{ code: "no-carrier" }]);
   expect(reportOn([full, w.carrier("a")]).healthy).toBe(true);
 });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { forecastFor } from "../../src/rules/companion-slots/forecasts.ts";
+import { forecastFor } from "../../src/steering/forecast.ts";
 import { bucket, claim, disk, node, pod, storageClass, world } from "../support/world.ts";
 
 const because = (reason) => ({ conditions: [{ type: "PodScheduled", status: "False", reason }] });

@@ -10,6 +10,7 @@ import { Reflector, TIMING } from "../../src/kube/reflector.ts";
 import { loadSnapshot } from "../../src/manifests/load.ts";
 import { parseMillicores, parseUnits } from "../../src/model/quantity.ts";
 import { Store } from "../../src/model/store.ts";
+import { STEERING } from "../../src/steering/new-pod.ts";
 import { buildApp } from "../../src/webhook/app.ts";
 import { applied, nodeClass, nodePool, pod, validation, world } from "../support/world.ts";
 
@@ -170,7 +171,11 @@ test("after any damaged watch event, the cache follows the events that come next
 });
 
 test("a damaged review gets a 400 or an answer, never an internal error, and any patch applies", async () => {
-  const engine = new Engine({ cluster: loadSnapshot(["examples/cluster"]), config: configSchema.parse({}) });
+  const engine = new Engine({
+    steering: STEERING,
+    cluster: loadSnapshot(["examples/cluster"]),
+    config: configSchema.parse({}),
+  });
   const faults = [];
   const review = async (request) => {
     const verdict = await engine.review(request);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { bucket, carrier, companion, node, nodePool, plainPods, pod, world } from "../support/world.ts";
+import { asking, bucket, carrier, companion, node, nodePool, plainPods, pod, world } from "../support/world.ts";
 
 const labels = { "karpenter.sh/nodepool": "web", "node.kubernetes.io/instance-type": "m7a.medium" };
 const pair = [bucket("a"), pod("reader", { on: "n", claims: ["a"] }), companion("mp", "pv-a", { on: "n" })];
@@ -46,7 +46,7 @@ describe.each([
 });
 
 test("a node that plain pods fill is marked, and not held: Karpenter counts those rightly", () => {
-  const marks = world([node("n", { labels }), carrier("n"), plainPods("n", 3), bucket("a")]).marks("n");
+  const marks = world([node("n", { labels }), carrier("n"), plainPods("n", 3), asking()]).marks("n");
   expect(marks).toMatchObject({ markers: { "slotkeeper.io/full.slots-2": "true" }, held: false });
 });
 

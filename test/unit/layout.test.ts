@@ -6,9 +6,8 @@ import { ROOT } from "../support/build.ts";
 import { run } from "../support/cluster/processes.ts";
 
 /** From the top down. leader and tls stand side by side, and neither imports the other. */
-const ORDER = "cli commands webhook repairs marks leader,tls engine rules kube config manifests capacity model".split(
-  " ",
-);
+const ORDER =
+  "cli commands webhook repairs steering leader,tls engine rules kube config manifests capacity model".split(" ");
 const LEVELS = new Map(ORDER.flatMap((folders, level) => folders.split(",").map((folder) => [folder, level])));
 
 const importing = (specifier) => `import type { T } from "${specifier}";\n\nexport type U = T;\n`;

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import {
   aimedAt,
+  avoiding,
   claim,
   companion,
   disk,
@@ -15,8 +16,8 @@ import {
 
 const NO_DISK = "slotkeeper.io/no-disk.local";
 const unbound = (...names) => names.map((name) => claim(name, { storageClassName: "local" }));
-const local = (more = [], settings = {}) =>
-  world([storageClass("local", settings), node("n"), unbound("a", "b"), more]);
+const local = (more = [], settings = {}, config = {}) =>
+  world([storageClass("local", settings), node("n"), unbound("a", "b"), more], config);
 const perNode = (value, rest = {}) => ({ annotations: { "slotkeeper.io/volumes-per-node": value }, ...rest });
 const created = async (cluster, name, rest) => (await cluster.create(pod(name, rest))).pod;
 const ephemeral = [{ name: "scratch", ephemeral: { volumeClaimTemplate: { spec: { storageClassName: "local" } } } }];
@@ -29,9 +30,13 @@ describe("a new pod", () => {
     expect(repels(a, backup.metadata.labels)).toBe(false);
   });
 
-  test("looks for such pods in the namespaces that wait for a disk, and in no other", async () => {
+  test("with acrossNamespaces looks for such pods in the namespaces that wait for a disk, and in no other", async () => {
     const inNamespace = (namespace, storageClassName) => claim("c", { storageClassName }, { namespace });
-    const cluster = local([inNamespace("team-b", "local"), inNamespace("team-c", "ebs")]);
+    const cluster = local(
+      [inNamespace("team-b", "local"), inNamespace("team-c", "ebs")],
+      {},
+      { localDisks: { acrossNamespaces: true } },
+    );
     const [term] = termsOf(await created(cluster, "p", { claims: ["a"] }));
     expect([term.namespaces, term.namespaceSelector]).toEqual([["kube-system", "default", "team-b"], undefined]);
   });
@@ -124,6 +129,8 @@ describe("a node", () => {
     ["one of two on-demand disks taken", false, local([taken("d1")], onDemand)],
     ["both on-demand disks taken", true, local([taken("d1"), taken("d2")], onDemand)],
   ])("with %s is marked: %s", (_what, marked, cluster) => {
+    expect(cluster.markers("n")).toEqual({});
+    cluster.add(avoiding(NO_DISK, "a"));
     expect(NO_DISK in cluster.markers("n")).toBe(marked);
   });
 
@@ -141,7 +148,7 @@ describe("a node", () => {
   test("is open to a mount pod that copied its workload's affinity", async () => {
     const cluster = local();
     const { spec } = await created(cluster, "p", { claims: ["a"] });
-    cluster.add(disk("d", "n", { takenBy: "a" }));
+    cluster.add(disk("d", "n", { takenBy: "a" }), avoiding(NO_DISK, "b"));
     const mount = companion("mount", "pv", {
       affinity: spec.affinity,
       nodeSelector: { "kubernetes.io/hostname": "n" },

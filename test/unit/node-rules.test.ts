@@ -5,6 +5,7 @@ import { parseDuration } from "../../src/rules/lost-disks/lost-disk.ts";
 import { HOLD, holdPatch } from "../../src/steering/hold.ts";
 import {
   ago,
+  asking,
   bucket,
   carrier,
   claim,
@@ -43,8 +44,8 @@ describe("node-addresses", () => {
 
   test("a companion needs an address too, and the node is marked for it", async () => {
     expect((await holding(5).bind(pod("p", { claims: ["a"] }), "n")).message).toContain("has 1 address free");
-    expect(holding(5).markers("n")).toEqual({ "slotkeeper.io/full.slots-2": "true" });
-    expect(holding(5, [], { cni, rules: { "node-addresses": "warn" } }).markers("n")).toEqual({});
+    expect(holding(5, asking()).markers("n")).toEqual({ "slotkeeper.io/full.slots-2": "true" });
+    expect(holding(5, asking(), { cni, rules: { "node-addresses": "warn" } }).markers("n")).toEqual({});
   });
 
   test.each([
@@ -66,7 +67,6 @@ describe("node-addresses", () => {
     ["has an address left", false, holding(5)],
     ["has none", true, holding(6)],
     ["has no slot either", false, holding(6, node("n", { pods: 7, labels }))],
-    ["still awaits a daemon", false, holding(6, daemonSet("logs", {}, { creationTimestamp: ago(1) }))],
   ])("a node that %s is tainted: %s", (_what, tainted, cluster) => {
     expect(cluster.marks("n").tainted).toBe(tainted);
   });

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { termsIn } from "../../src/model/terms.ts";
+import { markerOf } from "../../src/steering/keys.ts";
 import { applied, bucket, claim, creation, disk, node, storageClass, termsOf, world } from "../support/world.ts";
 
 const absent = (arbitrary) => fc.oneof(fc.constant(undefined), fc.constant(null), arbitrary, arbitrary);
@@ -80,7 +81,7 @@ test("every patch applies, keeps the user's fields, and leaves nothing for a sec
     expect(failOpen).toBeUndefined();
     const result = applied(raw, patch);
     expect(usersPart(result)).toEqual(usersPart(raw));
-    const wanted = findings.flatMap(({ additions }) => additions?.avoids?.marker ?? []).sort();
+    const wanted = findings.flatMap(({ need }) => (need ? markerOf(need) : [])).sort();
     const ours = termsOf(result).filter((each) => JSON.stringify(each).includes("slotkeeper.io/"));
     expect(ours).toHaveLength(Math.min(wanted.length, 1));
     expect(termsIn(ours).flatMap(({ parts }) => parts)).toEqual(wanted);

@@ -57,6 +57,16 @@ test.for([
   expect(story).toEqual(["decided at 0 within 1000"]);
 });
 
+test.for([
+  ["gets the leader's answer", () => ALLOWED, { relayed: ALLOWED }],
+  ["keeps this replica's own if the leader is gone", () => Promise.reject(new RemoteError("gone")), { expected: {} }],
+])("a new pod for which the marks must change %s", async ([_what, ask, verdict]) => {
+  const leadership = { isLeader: false, leaderAddress: at(1) };
+  const options = { leadership, peers: { ask: async () => ask() }, clock: manualClock() };
+  const review = withRelay(async () => ({ ...NO_OBJECTION, expected: {} }), options);
+  expect(await review({ ...BINDING, phase: "mutate", kind: "Pod" }, 1000)).toEqual({ ...NO_OBJECTION, ...verdict });
+});
+
 test("a binding waits through a handover, and goes to the new leader with the time that is left", async () => {
   const { review, leadership, clock, story } = follower(({ port, timeoutMs }) =>
     port === 2 ? { ...ALLOWED, timeoutMs } : undefined,

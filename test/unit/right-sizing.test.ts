@@ -167,7 +167,7 @@ describe("a type is excluded only if a better one can surely launch", () => {
   async function excluded(cluster, spec?) {
     const { findings, failOpen } = await create(cluster, spec);
     expect(failOpen).toBeUndefined();
-    return findings.flatMap(({ additions }) => additions?.excludedTypes ?? []);
+    return findings.flatMap(({ excludedTypes }) => excludedTypes ?? []);
   }
 
   const gpu = (count) => asking({ "nvidia.com/gpu": count }, "3500m");

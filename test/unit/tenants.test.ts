@@ -140,7 +140,7 @@ describe("where the last slot is owed to another namespace's companion", () => {
 
 test("the marks for a companion that never comes end by themselves", async () => {
   const waiting = stranger({ ...pending, volumes: inline(25) });
-  const cluster = controlled([host(58), csiDriver(w.S3, "Ephemeral"), w.bucket("a"), w.plainPods("n", 1), waiting]);
+  const cluster = controlled([host(58), csiDriver(w.S3, "Ephemeral"), w.asking(), w.plainPods("n", 1), waiting]);
   await cluster.pass(289);
   expect(cluster.marksOn("n")).toEqual({ markers: [FULL], taints: ["slotkeeper.io/no-addresses"], held: true });
   await cluster.pass(2);
@@ -261,7 +261,7 @@ test("whatever a pod says of itself, it takes no more from other namespaces than
       w.plainPods("n", 1),
     );
     const { pod: next } = await cluster.create(w.pod("next", { claims: ["b"] }));
-    cluster.add(pod);
+    cluster.add(pod, next);
     const isLetIn =
       !pod.spec.nodeName && (await cluster.bind(pod, "n", { dryRun: true })).allowed && !pod.spec.schedulingGates;
     const { markers, tainted, held } = cluster.marks("n");

@@ -35,19 +35,6 @@ test("a pod has one term, which keeps it off just the nodes that could not take 
   await fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
-test("a full node keeps off the very first pod with a bucket and a disk, which would else be tied to it", async () => {
-  const cluster = w.world([
-    w.node("n", { pods: 2 }),
-    w.carrier("n"),
-    w.bucket("a"),
-    w.storageClass("local"),
-    local("data"),
-    w.disk("d", "n"),
-  ]);
-  const before = cluster.markers("n");
-  expect(w.repels((await cluster.create(w.pod("w", { claims: ["a", "data"] }))).pod, before)).toBe(true);
-});
-
 describe("the descheduler finds no term broken", () => {
   const inline = [{ name: "v", csi: { driver: w.S3 } }];
   const retired = { on: "n", annotations: { [`${w.S3}/no-new-workload`]: "true" } };

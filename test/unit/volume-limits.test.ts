@@ -4,6 +4,8 @@ import { LimitProbe } from "../../src/steering/limit-probe.ts";
 import { manualClock } from "../support/clock.ts";
 import { controlled } from "../support/controllers.ts";
 import {
+  ago,
+  asking,
   bucket,
   carrier,
   companion,
@@ -50,8 +52,8 @@ describe("a node's volume limit", () => {
   test.for([
     ["half of its free slots", [host(7)], 3],
     ["that, and the volumes in use", [host(7), pair("one")], 3],
-    ["the volumes in use, once plain pods have filled it", [host(4), pair("one"), plainPods("a", 2)], 1],
-    ["the volumes in use, even if it is overfull", [host(2), pair("one"), pod("two", { on: "a", claims: ["two"] })], 2],
+    ["0, once plain pods have filled it", [host(4), pair("one"), plainPods("a", 2)], 0],
+    ["0 if it is overfull", [host(2), pair("one"), pod("two", { on: "a", claims: ["two"] })], 0],
     ["at most the driver's own count", [host(20, POOL, 4)], 4],
   ])("is %s", async ([, manifests, count]) => {
     expect(countOn(await settled(manifests))).toBe(count);
@@ -59,8 +61,8 @@ describe("a node's volume limit", () => {
 
   test("stands in for the marker and the hold, which a cluster without limits gets", async () => {
     const full = [host(4), pair("one"), pair("two")];
-    const [limited, marked] = [await settled(full), await settled(full, { volumeLimits: false })];
-    expect([countOn(limited), limited.marksOn("a")]).toEqual([2, { markers: [], taints: [], held: false }]);
+    const [limited, marked] = [await settled(full), await settled([full, asking()], { volumeLimits: false })];
+    expect([countOn(limited), limited.marksOn("a")]).toEqual([0, { markers: [], taints: [], held: false }]);
     expect([countOn(marked), marked.marksOn("a")]).toEqual([
       undefined,
       { markers: ["slotkeeper.io/full.slots-2"], taints: [], held: true },
@@ -126,11 +128,17 @@ describe("with limits, a new pod", () => {
     ["one bucket", pod("new", { claims: ["one"] })],
     ["two buckets", pod("new", { claims: ["one", "two"] })],
     ["a bucket that another pod mounts as it does", pod("new", { claims: ["one"] }), pair("one")],
-    ["a priority that does not preempt", pod("new", { claims: ["one"], priority: 9, preemptionPolicy: "Never" })],
+    ["a priority that preempts", pod("new", { claims: ["one"], priority: 9 })],
+    ["an fsGroup", pod("new", { claims: ["one"], ...fsGroup })],
     [
-      "an fsGroup, on a StatefulSet's own claim",
-      pod("db-0", { claims: ["data-db-0"], metadata: ownedBy("StatefulSet", "db"), ...fsGroup }),
-      bucket("data-db-0"),
+      "its own identity",
+      pod("new", { claims: ["own"], serviceAccountName: "x" }),
+      bucket("own", { authenticationSource: "pod" }),
+    ],
+    [
+      "another tenant's pod of a low priority",
+      pod("new", { claims: ["one"] }),
+      pod("low", { on: "a", claims: ["ebs"], priority: -1 }),
     ],
   ])("gets no term for %s", async ([, raw, more = []]) => {
     expect(await termsFor(raw, more)).toEqual([]);
@@ -138,9 +146,7 @@ describe("with limits, a new pod", () => {
 
   test.for([
     ["an inline bucket", pod("new", { volumes: [{ name: "data", csi: { driver: S3 } }] })],
-    ["an fsGroup", pod("new", { claims: ["one"], ...fsGroup })],
     ["a bucket that another pod mounts under an fsGroup", pod("new", { claims: ["one"] }), pair("one", fsGroup)],
-    ["a priority that preempts", pod("new", { claims: ["one"], priority: 9 })],
     [
       "a companion that requests memory",
       pod("new", { claims: ["big"] }),
@@ -188,19 +194,40 @@ describe("the probe", () => {
   });
 });
 
-test("a full node is held only once Karpenter has moved its pods three times in a row", async () => {
-  const cluster = await settled([host(4), pair("two")]);
+describe("a full node that limits count", () => {
+  const young = node("a", { pods: 5, labels: POOL, creationTimestamp: ago(60) });
   const leaving = node("b", { labels: POOL, taints: [{ key: "karpenter.sh/disrupted", effect: "NoSchedule" }] });
   const replica = (turn, on) =>
     pod("one", { on, claims: ["one"], metadata: { uid: `${turn}`, ...ownedBy("Job", "j") } });
-  const held = [];
-  cluster.add(leaving, companion("mp-one", "pv-one", { on: "a" }), replica(0, "b"));
-  for (const turn of [1, 2, 3]) {
-    cluster.remove(replica(turn - 1, "b"));
-    cluster.add(replica(turn, "a"));
-    await cluster.pass(2);
-    held.push(cluster.marksOn("a").held);
-    cluster.add(replica(turn, "b"));
+
+  async function looping() {
+    const cluster = await settled([host(4), young, pair("two")]);
+    const held = [];
+    cluster.add(leaving, companion("mp-one", "pv-one", { on: "a" }), replica(0, "b"));
+    for (const turn of [1, 2, 3]) {
+      cluster.remove(replica(turn - 1, "b"));
+      cluster.add(replica(turn, "a"));
+      await cluster.pass(2);
+      held.push(cluster.marksOn("a").held);
+      if (turn < 3) cluster.add(replica(turn, "b"));
+    }
+    return { cluster, held };
   }
-  expect(held).toEqual([false, false, true]);
+
+  test("is held only once Karpenter has moved its pods three times in a row", async () => {
+    expect((await looping()).held).toEqual([false, false, true]);
+  });
+
+  test("is let go when it is an hour old, by a new leader as by the old one", async () => {
+    const { cluster } = await looping();
+    const successor = await settled(
+      ["Node", "CSINode", "Pod", "PersistentVolume", "PersistentVolumeClaim"].map(cluster.all),
+    );
+    for (const leader of [cluster, successor]) {
+      await leader.pass(3500);
+      expect(leader.marksOn("a").held).toBe(true);
+      await leader.pass(60);
+      expect(leader.marksOn("a").held).toBe(false);
+    }
+  });
 });

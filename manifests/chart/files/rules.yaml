@@ -83,8 +83,6 @@ rules:
         resource: clusterrolebindings
       - group: storage.k8s.io
         resource: csinodes
-      - group: scheduling.k8s.io
-        resource: priorityclasses
       - group: ""
         resource: resourcequotas
       - group: karpenter.sh

@@ -2,7 +2,7 @@ import { SYSTEM_NAMESPACE } from "../../model/labels.ts";
 import type { Labels } from "../../model/placement.ts";
 import { parseMillicores, parseUnits } from "../../model/quantity.ts";
 import type { Requests } from "../../model/requests.ts";
-import type { Companion } from "../ledger/tally.ts";
+import type { Companion, Mount } from "../ledger/tally.ts";
 import { type Footprint, onePod } from "../resources.ts";
 import { ANY_VALUE, type Driver } from "./table.ts";
 
@@ -39,10 +39,11 @@ export function shareKey(driver: Driver, claim: string, attributes: Labels, work
   return `${claim}/${workload.fsGroup ?? ""}/${account}`;
 }
 
-/** Whether a key of `shareKey` names an fsGroup or an account, so that other pods of the claim may have another. */
-export function namesIdentity(key: string | undefined): boolean {
-  const [, , fsGroup, account] = key?.split("/") ?? [];
-  return Boolean(fsGroup || account);
+/** The volume that the companion of a volume with these attributes claims for itself. */
+export function cacheOf({ cacheAttributes: names }: Driver, attributes: Labels): Mount["cache"] {
+  const className = names && attributes[names.className];
+  if (!className || Object.entries(names.onlyWith).some(([key, value]) => attributes[key] !== value)) return undefined;
+  return { className, size: attribute(attributes, [names.size], parseUnits) ?? 0 };
 }
 
 export function groupOf(

@@ -16,6 +16,8 @@ export interface Driver {
   readonly requests: Requests;
   /** Volume attributes that replace `requests`. The first one present wins. */
   readonly requestAttributes?: { readonly cpu: readonly string[]; readonly memory: readonly string[] };
+  /** The attributes that have a companion claim a volume for its cache, and those that give its class and its size. */
+  readonly cacheAttributes?: { readonly onlyWith: Labels; readonly className: string; readonly size: string };
   /** Whether a claim's annotations replace the volume's attributes. */
   readonly readsClaimAnnotations?: boolean;
   /** `identity` is per volume and fsGroup, and with pod-level credentials per service account too. */
@@ -31,8 +33,6 @@ export interface Driver {
     readonly gate: string;
     readonly label: string;
     readonly placeholderLabel: string;
-    /** How the names of the PriorityClasses start that only its own pods use. */
-    readonly priorityClasses?: string;
   };
   /** How to tell the installed release, the first major one with companions, and where those show theirs. */
   readonly release?: { readonly image: RegExp; readonly companionsSince: number; readonly label: string };
@@ -60,6 +60,11 @@ export const BUILT_IN_DRIVERS: readonly Driver[] = [
       cpu: ["mountpointContainerResourcesRequestsCpu", "mountpointContainerResourcesLimitsCpu"],
       memory: ["mountpointContainerResourcesRequestsMemory", "mountpointContainerResourcesLimitsMemory"],
     },
+    cacheAttributes: {
+      onlyWith: { cache: "ephemeral" },
+      className: "cacheEphemeralStorageClassName",
+      size: "cacheEphemeralStorageResourceRequest",
+    },
     sharing: "identity",
     retiredAnnotation: "s3.csi.aws.com/no-new-workload",
     closingAnnotation: "s3.csi.aws.com/needs-unmount",
@@ -67,7 +72,6 @@ export const BUILT_IN_DRIVERS: readonly Driver[] = [
       gate: "s3.csi.aws.com/reserve-headroom-for-mppod",
       label: "s3.csi.aws.com/headroom-for-workload",
       placeholderLabel: "s3.csi.aws.com/headroom-for-pod",
-      priorityClasses: "mount-s3-",
     },
     release: { image: /s3-csi-driver[:@]/, companionsSince: 2, label: "s3.csi.aws.com/mounted-by-csi-driver-version" },
   },

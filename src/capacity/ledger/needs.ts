@@ -3,7 +3,7 @@ import { skips } from "../../model/modes.ts";
 import type { Pod } from "../../model/pod.ts";
 import type { Volume } from "../../model/storage.ts";
 import type { ClusterView } from "../../model/view.ts";
-import { asCompanion, groupOf, shareKey } from "../drivers/companions.ts";
+import { asCompanion, cacheOf, groupOf, shareKey } from "../drivers/companions.ts";
 import { driversOf, type InstalledDriver } from "../drivers/installed.ts";
 import { installedFootprint, selectedAs, sharedAcross } from "../drivers/mounts.ts";
 import type { Facts } from "../facts.ts";
@@ -61,6 +61,7 @@ function mountOf(pod: Pod, source: Source, claim: ResolvedClaim | undefined, fac
     group: groupOf(driver, source),
     key: claim?.key && !claim.ephemeral ? shareKey(driver, claim.key, attributes, pod) : undefined,
     companion,
+    cache: cacheOf(driver, attributes),
   };
 }
 

@@ -11,6 +11,9 @@ export const RESERVATION_MS = 30_000;
 /** A claim shows its node as soon as the watch does, and a provisioner may give that node up again within seconds. */
 export const SELECTION_MS = 3000;
 
+/** A pod that has not landed this long after it was first allowed reserves no more, or forged reviews could renew it for ever. */
+const BELIEVED_MS = 2 * RESERVATION_MS;
+
 export interface Reservation {
   /** `namespace/name`. */
   readonly pod: string;
@@ -29,6 +32,8 @@ export class Reservations {
   /** Oldest first. */
   readonly #byUid = new Map<string, Reservation>();
   readonly #byNode = new Map<string, Set<Reservation>>();
+  /** By uid, when each pod that still waits was first allowed. */
+  readonly #firstAt = new Map<string, number>();
   readonly #listeners = new Set<(node: string) => void>();
   readonly #lifetimeMs: number;
 
@@ -48,7 +53,9 @@ export class Reservations {
       this.release(uid);
     }
     this.release(need.uid);
-    const reservation = { pod, node, need, daemon, expiresAt: now + this.#lifetimeMs };
+    const firstAt = this.#firstAt.get(need.uid) ?? now;
+    this.#firstAt.set(need.uid, firstAt);
+    const reservation = { pod, node, need, daemon, expiresAt: Math.min(now + this.#lifetimeMs, firstAt + BELIEVED_MS) };
     this.#byUid.set(need.uid, reservation);
     this.#byNode.set(node, (this.#byNode.get(node) ?? new Set<Reservation>()).add(reservation));
     for (const listener of this.#listeners) listener(node);
@@ -64,6 +71,11 @@ export class Reservations {
 
   all(now: number): Reservation[] {
     return [...this.#byUid.values()].filter(({ expiresAt }) => expiresAt > now);
+  }
+
+  /** For a pod that no longer waits. */
+  settle(uid: string): void {
+    this.#firstAt.delete(uid);
   }
 
   release(uid: string): void {

@@ -10,6 +10,8 @@ export interface Mount {
   readonly companion: Footprint;
   /** It has no claim, so no volume limit counts it. */
   readonly inline?: true;
+  /** A volume that the companion claims for itself, with its size in bytes. */
+  readonly cache?: { readonly className: string; readonly size: number };
 }
 
 export interface Companion {

@@ -24,6 +24,8 @@ export interface ResolvedClaim {
   readonly size: number;
   /** What it asks of a volume, while it has none. */
   readonly ask: Ask | undefined;
+  /** It is a companion's, and does not exist yet. */
+  readonly isCache?: boolean;
 }
 
 const DEFAULT_CLASS = [

@@ -13,6 +13,7 @@ import { activeRules, kindsJudged } from "../../rules/index.ts";
 import { judgeGroup } from "../../rules/max-pods/groups.ts";
 import { ASSUMED_CNI } from "../../rules/max-pods/judge.ts";
 import { maxPods } from "../../rules/max-pods/rule.ts";
+import { STEERING } from "../../steering/new-pod.ts";
 import { apply, copyOf, prerequisitesOf, replacing } from "./applied.ts";
 import { type Case, caseOf } from "./cases.ts";
 import { diffOf } from "./diff.ts";
@@ -127,9 +128,9 @@ export async function judge({ manifests, subjects, config, cluster, faults }: Tr
   const cases = readable.flatMap((manifest) => guard(manifest, () => caseOf(manifest, applied, cluster?.view)) ?? []);
 
   const rules = cluster && replacing(cluster.view, activeRules(config));
-  const asSaved = new Engine({ cluster: new Snapshot(applied), config });
-  const last = new Engine({ cluster: asSaved.cluster, config, rules });
-  const first = cluster && new Engine({ cluster, config, rules });
+  const asSaved = new Engine({ steering: STEERING, cluster: new Snapshot(applied), config });
+  const last = new Engine({ steering: STEERING, cluster: asSaved.cluster, config, rules });
+  const first = cluster && new Engine({ steering: STEERING, cluster, config, rules });
   const judgesMaxPods = modeOf(config, maxPods.name) !== "off";
   const outcomes: Outcome[] = [];
   for (const each of cases) {

@@ -6,6 +6,7 @@ import type { Pod } from "../../model/pod.ts";
 import { shellWord } from "../../model/text.ts";
 import type { Cluster } from "../../model/view.ts";
 import { causeOf, RULE_NAMES } from "../../rules/index.ts";
+import { STEERING } from "../../steering/new-pod.ts";
 import type { Scene } from "./causes/scene.ts";
 import { Evidence } from "./evidence.ts";
 import { isTroubled, reportOnNode, worstFirst } from "./nodes.ts";
@@ -43,7 +44,12 @@ function enforcing(config: Config, blind: readonly string[]): Config {
 }
 
 function sceneOf({ cluster, config, now, evidence = new Evidence() }: Examination, unread: Unread): Scene {
-  const engine = new Engine({ cluster, config: enforcing(config, blindRules(unread)), clock: () => now });
+  const engine = new Engine({
+    steering: STEERING,
+    cluster,
+    config: enforcing(config, blindRules(unread)),
+    clock: () => now,
+  });
   const { view } = cluster;
   const pods = [...view.list("Pod")].filter((pod) => waits(pod, evidence));
   const waiting = new Map(pods.map((pod) => [pod, saidOf(pod, view, evidence)]));

@@ -20,6 +20,7 @@ import { kindsRead } from "../../rules/index.ts";
 import { keysRead } from "../../rules/keys-read.ts";
 import { EventRecorder } from "../../steering/events.ts";
 import { LimitProbe } from "../../steering/limit-probe.ts";
+import { STEERING } from "../../steering/new-pod.ts";
 import { Certificates, expiryOf } from "../../tls/certificates.ts";
 import { ClientAuthority } from "../../tls/client-authority.ts";
 import { firstCertificate, keepCurrent } from "../../tls/reload.ts";
@@ -83,7 +84,11 @@ export async function serve(flags: ServeFlags): Promise<void> {
 
   const api = flags.snapshot ? undefined : new Api(await loadCredentials(flags.kubeconfig));
   const live = api && new LiveCluster(api, kindsRead(config), log, TIMING, new Compactor(keysRead(config)));
-  const engine = new Engine({ cluster: live ?? (await loadSnapshot(flags.snapshot ?? [])), config });
+  const engine = new Engine({
+    steering: STEERING,
+    cluster: live ?? (await loadSnapshot(flags.snapshot ?? [])),
+    config,
+  });
   const events = api && new EventRecorder(api, log, engine.clock);
   const record = (finding: Finding): void => events?.record(finding);
   const namespace = flags.namespace ?? api?.credentials.namespace ?? "default";
@@ -112,7 +117,11 @@ export async function serve(flags: ServeFlags): Promise<void> {
           certificateExpiry: () => expiryOf(certificates.current.cert),
         });
   const peers = new Peers(certificates);
-  const judge: Reviewer = (request, deadlineMs) => engine.review(request, deadlineMs);
+  const judge: Reviewer = async (request, deadlineMs) => {
+    const verdict = await engine.review(request, deadlineMs);
+    if (verdict.expected && !request.dryRun) await replica?.prepareFor(verdict.expected);
+    return verdict;
+  };
   const relayed =
     replica && flags.leaderElect
       ? withRelay(judge, {

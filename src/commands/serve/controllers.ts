@@ -7,10 +7,12 @@ import { strandedReports } from "../../repairs/stranded.ts";
 import { unplacedReports } from "../../repairs/unplaced.ts";
 import { companionSlots } from "../../rules/companion-slots/rule.ts";
 import { lostDisk, lostDisks } from "../../rules/lost-disks/rule.ts";
+import { ExpectedPods } from "../../steering/expected.ts";
 import { MARK_KINDS } from "../../steering/index.ts";
 import type { ControllerOptions } from "../../steering/kind.ts";
 import { NodeChanges } from "../../steering/node-changes.ts";
 import { OwnWrites } from "../../steering/own-writes.ts";
+import type { Controller } from "../../steering/reconciler.ts";
 import { Reconciler } from "../../steering/reconciler.ts";
 import { leftovers } from "../../steering/sweep.ts";
 
@@ -31,6 +33,7 @@ export interface Counts {
 
 /** Everything that writes to the cluster by itself. It starts at once, by bringing all marks up to date. */
 export class Controllers {
+  readonly expected: ExpectedPods;
   readonly #nodes: NodeChanges;
   readonly #reports: ReturnType<typeof strandedReports>;
   readonly #claims: LostClaims | undefined;
@@ -45,7 +48,6 @@ export class Controllers {
     this.#claims = engine.rules.includes(lostDisks) ? new LostClaims(options) : undefined;
     this.#missing = engine.rules.includes(companionSlots) ? missingCompanions(options) : undefined;
     const controllers = [
-      ...MARK_KINDS.map((kind) => kind.controller?.(options)),
       leftovers(options),
       this.#reports,
       unplacedReports(options),
@@ -54,7 +56,15 @@ export class Controllers {
       engine.config.stranded.evict ? evictions(options) : undefined,
     ];
     const paused = (): boolean => !mayAct() || engine.cluster.staleness() !== undefined;
-    this.#reconcilers = controllers.flatMap((each) => (each ? new Reconciler(each, { paused, log, clock }) : []));
+    const run = (each: Controller | undefined): Reconciler[] =>
+      each ? [new Reconciler(each, { paused, log, clock })] : [];
+    const marking = MARK_KINDS.flatMap((kind) => run(kind.controller?.(options)));
+    this.#reconcilers = [...marking, ...controllers.flatMap(run)];
+    this.expected = new ExpectedPods(
+      engine.cluster,
+      clock,
+      () => this.#nodes.idle && marking.every(({ idle }) => idle),
+    );
   }
 
   counts(): Counts {

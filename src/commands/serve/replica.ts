@@ -4,6 +4,7 @@ import type { Api } from "../../kube/api.ts";
 import { Election } from "../../leader/election.ts";
 import { type Address, identityAt, LeaseClient } from "../../leader/lease.ts";
 import { SYSTEM_CLOCK } from "../../model/clock.ts";
+import type { Pod } from "../../model/pod.ts";
 import type { Leadership } from "../../webhook/relay.ts";
 import type { ControllersOptions, Counts } from "./controllers.ts";
 import { Controllers } from "./controllers.ts";
@@ -45,6 +46,11 @@ export class Replica implements Leadership {
 
   counts(): Counts | undefined {
     return this.#controllers?.counts();
+  }
+
+  /** Resolves once the marks are ready for a pod that is being created. Only the leader can see to that. */
+  async prepareFor(pod: Pod): Promise<void> {
+    await this.#controllers?.expected.prepareFor(pod);
   }
 
   start(): void {

@@ -3,20 +3,13 @@ import { explainFree, LEDGER_READS } from "../../capacity/ledger/ledger.ts";
 import { identityOf, mountsOf } from "../../capacity/ledger/needs.ts";
 import { withCompanions } from "../../capacity/ledger/tally.ts";
 import { amount, fits, footprintOf, isScheduled, plus, type Resource, shortfalls } from "../../capacity/resources.ts";
-import { claimsOf, pinnedNode } from "../../capacity/storage/claims.ts";
 import { ALLOWED, advice, type Finding } from "../../model/finding.ts";
 import { skips } from "../../model/modes.ts";
-import { MARKER } from "../../model/terms.ts";
 import { quote } from "../../model/text.ts";
-import { canSteer } from "../carriers.ts";
-import { hasTermAgainst } from "../markers.ts";
 import { DEADLINE_MS, isExempt, lacking, refusal, roomWanted } from "../room.ts";
 import type { Binding, Cause, Context, Rule } from "../rule.ts";
 import { EVICTING } from "../rule.ts";
-import { forecastFor } from "./forecasts.ts";
-import { isCounted } from "./limited.ts";
-import { limitsDependOn, limitsOf } from "./limits.ts";
-import { couldNeed, holdOf, markersOf, needMarkers, standingMarkers } from "./marks.ts";
+import { holdOf } from "./hold.ts";
 import { steer } from "./steer.ts";
 
 /** A pod that marks steer is refused about once in each wave of launches, and a burst has many waves. */
@@ -45,24 +38,14 @@ function isOwedToOthers({ pod, node, ledger }: Binding, { view, reservations, no
   );
 }
 
-/** Whether a limit or a marker can keep the pod from this node at its next try. */
-function isSteered({ pod, node, need, ledger }: Binding, context: Context): boolean {
-  const { view } = context;
-  if (pinnedNode(pod, claimsOf(pod, view), view)) return false;
-  if (hasTermAgainst(pod, MARKER.full) && canSteer(pod, node, context)) return true;
-  const groups = new Set(ledger.needs.flatMap(({ mounts }) => mounts.map(({ group }) => group)));
-  const limited = view.get("CSINode", node.name)?.limited;
-  const isLimited = need.mounts.some(({ driver, group }) => limited?.includes(driver) && !groups.has(group));
-  return isLimited && isCounted(need.mounts, context);
-}
-
 function guard(binding: Binding, context: Context): readonly Finding[] {
   const { pod } = binding;
   if (binding.hasPlenty || isExempt(binding, context)) return ALLOWED;
   if (skips(pod, companionSlots.name) && !isOwedToOthers(binding, context)) return ALLOWED;
   const resource = lacking(binding).find((short) => isScheduled(short) && isHiddenFromScheduler(binding, short));
   if (!resource) return ALLOWED;
-  return [refusal(binding, context, resource, isSteered(binding, context) ? STEERED_DEADLINE_MS : DEADLINE_MS)];
+  const isSteered = context.steers(pod, binding.node, { kind: "room", room: roomWanted(binding) });
+  return [refusal(binding, context, resource, isSteered ? STEERED_DEADLINE_MS : DEADLINE_MS)];
 }
 
 const noCompanionRoom: Cause = {
@@ -99,7 +82,6 @@ export const companionSlots: Rule = {
     ...LEDGER_READS,
     ...AUTOSCALER_READS,
     "CSINode",
-    "PriorityClass",
     "ResourceQuota",
     "NodePool",
     "NodeClaim",
@@ -109,10 +91,6 @@ export const companionSlots: Rule = {
   rights: [EVICTING],
   decides: { pod: steer, binding: guard },
   guardsOthers: true,
-  prefixes: [MARKER.full, MARKER.any],
-  marks: { limit: limitsOf, marker: markersOf, hold: holdOf, forecast: forecastFor },
-  couldNeed,
-  standingMarkers,
-  marksDependOn: (facts) => needMarkers(facts) + limitsDependOn(facts),
+  marks: { limit: true, marker: ["room"], forecast: true, hold: holdOf },
   causes: [noCompanionRoom],
 };

@@ -7,9 +7,7 @@ import { advice } from "../../model/finding.ts";
 import type { Node } from "../../model/node.ts";
 import type { Pod } from "../../model/pod.ts";
 import { isWaiting } from "../../model/pod.ts";
-import { MARKER } from "../../model/terms.ts";
 import { counted } from "../../model/text.ts";
-import { hasTermAgainst } from "../markers.ts";
 import type { Cause, Explanation } from "../rule.ts";
 import { explainShortage } from "./no-space.ts";
 
@@ -59,7 +57,7 @@ function describe({ disks, taken }: Disks, count: number, className: string): st
 function fixFor(pod: Pod, { disks }: Disks, pinned: Node | undefined): string {
   if (pinned) return `It can run only on ${JSON.stringify(pinned.name)}: add or free a disk there.`;
   if (disks === 0) return "Add a node with such a disk, and check that the class's provisioner runs on it.";
-  return hasTermAgainst(pod, MARKER.noDisk)
+  return pod.terms.length > 0
     ? "Add a node with such a disk, or free one. Check that a NodePool can launch such a node."
     : "Add a node with such a disk, or free one. Karpenter does not count disks, and launches none for this pod.";
 }

@@ -1,3 +1,4 @@
+import { lacksSpace } from "../../capacity/ledger/hidden.ts";
 import { type Storage, type Supply, storageOf, supplyFor } from "../../capacity/ledger/storage.ts";
 import { runsOn } from "../../capacity/matching.ts";
 import { claimsOf, pinnedNode } from "../../capacity/storage/claims.ts";
@@ -9,10 +10,7 @@ import { SELECTED_NODE } from "../../model/labels.ts";
 import type { Node } from "../../model/node.ts";
 import { isWaiting, type Pod } from "../../model/pod.ts";
 import { counted, quote } from "../../model/text.ts";
-import { hasTermAgainst } from "../markers.ts";
 import type { Cause, Context, Explanation } from "../rule.ts";
-import { NO_SPACE } from "./keys.ts";
-import { lacksSpace } from "./space.ts";
 import { describeDemand, describeSupply, factsOfDemand } from "./wording.ts";
 
 /** The nodes that a pod may run on, none of which has the space. */
@@ -57,7 +55,7 @@ function shortageFor(pod: Pod, demand: Demand, tied: Node | undefined, context: 
 
 function fixFor(pod: Pod, tied: Node | undefined): string {
   if (tied) return `It can run only on ${quote(tied.name)}: free space there, or delete its claims and the pod.`;
-  return hasTermAgainst(pod, NO_SPACE)
+  return pod.terms.length > 0
     ? "Add a node with that much, or free some. Check that a NodePool can launch such a node."
     : "Add a node with that much, or free some. Karpenter does not count local storage, and launches none for this pod.";
 }

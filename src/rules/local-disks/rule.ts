@@ -1,51 +1,85 @@
 import { AUTOSCALER_READS } from "../../capacity/autoscalers.ts";
+import type { HiddenNeed } from "../../capacity/ledger/hidden.ts";
+import {
+  cachesOf,
+  cameAfter,
+  freeDisksOn,
+  lacks,
+  lacksSpace,
+  storageNeeds,
+  wantingVolumes,
+} from "../../capacity/ledger/hidden.ts";
 import type { Ledger } from "../../capacity/ledger/ledger.ts";
 import { LEDGER_READS } from "../../capacity/ledger/ledger.ts";
-import { claimsOf, type ResolvedClaim, volumesOn } from "../../capacity/storage/claims.ts";
-import { freeDisks, localClasses } from "../../capacity/storage/local-classes.ts";
-import { localStores } from "../../capacity/storage/stores.ts";
-import { derived } from "../../model/derived.ts";
-import type { Pod } from "../../model/pod.ts";
-import { MARKER } from "../../model/terms.ts";
+import { supplyFor } from "../../capacity/ledger/storage.ts";
+import { unshared } from "../../capacity/ledger/tally.ts";
+import { claimsOf } from "../../capacity/storage/claims.ts";
+import { NONE } from "../../model/fields.ts";
+import type { Finding } from "../../model/finding.ts";
+import { ALLOWED, refused } from "../../model/finding.ts";
+import { SELECTED_NODE } from "../../model/labels.ts";
+import { counted, quote } from "../../model/text.ts";
 import type { ClusterView } from "../../model/view.ts";
-import { markersInUse } from "../markers.ts";
-import type { Context, Rule } from "../rule.ts";
-import { countIn, markerFor, NO_SPACE, SEVERAL_DISKS } from "./keys.ts";
+import { DEADLINE_MS, isExempt } from "../room.ts";
+import type { Binding, Context, Rule } from "../rule.ts";
 import { noFreeDisk } from "./no-free-disk.ts";
 import { noLocalStorage } from "./no-space.ts";
-import { demandBehind, demandsInUse, guardSelection, podsAdmitted, spaceMarkersOf } from "./space.ts";
-import { steer, TAKES_DISK } from "./steer.ts";
+import { steer } from "./steer.ts";
 import { claimTooLarge } from "./too-large.ts";
+import { describeDemand, describeSupply, factsOfDemand } from "./wording.ts";
 
-function couldNeed(pod: Pod, marker: string, view: ClusterView): boolean {
-  if (marker.startsWith(NO_SPACE)) return demandBehind(marker, pod, view) !== undefined;
-  const count = countIn(marker);
-  const isNamed = ({ className }: ResolvedClaim): boolean => !!className && markerFor(className, count) === marker;
-  return count > 0 && claimsOf(pod, view).filter(isNamed).length >= count;
+function refusalFor(need: HiddenNeed, { node, storage }: Ledger, whose: string, view: ClusterView): Finding[] {
+  const refuse = (code: string, has: string, needs: string, facts: Finding["facts"]): Finding[] => [
+    refused(code, `Node ${quote(node.name)} has ${has}, and ${whose} ${needs}.`, {
+      facts: { node: node.name, ...facts },
+      deadlineMs: DEADLINE_MS,
+    }),
+  ];
+  if (need.kind === "disks") {
+    const { className, count } = need;
+    const free = Math.max(0, freeDisksOn(node, className, view) ?? 0);
+    const has = `${counted(free, "free disk")} of StorageClass ${quote(className)}`;
+    return refuse(noFreeDisk.code, has, String(count), { storageClass: className, needed: count, free });
+  }
+  const supply = need.kind === "space" && supplyFor(need.demand.store, storage);
+  if (!supply) return [];
+  const facts = { ...factsOfDemand(need.demand), freeBytes: supply.free };
+  return refuse(noLocalStorage.code, describeSupply(supply), describeDemand(need.demand), facts);
 }
 
-const severalDisks = derived((view) =>
-  markersInUse(SEVERAL_DISKS, view, (pod, marker) => couldNeed(pod, marker, view)).sort(),
-);
+/**
+ * The scheduler weighs each claim alone, against a figure that lags. Once one of a pod's volumes is made, the pod can go
+ * nowhere else, so its binding would be too late to refuse.
+ */
+function guardSelection({ pod, node, ledger }: Binding, context: Context): readonly Finding[] {
+  const { view } = context;
+  const claims = wantingVolumes(claimsOf(pod, view), view);
+  if (claims.some(({ annotations }) => annotations?.[SELECTED_NODE])) return ALLOWED;
+  const isInVain = (need: HiddenNeed): boolean =>
+    need.kind === "space" && cameAfter(pod, node, context) && lacksSpace(need.demand, ledger.storage, "empty");
+  const short = storageNeeds(claims, view).find(
+    (need) => lacks(need, ledger, context) && context.steers(pod, node, need) && !isInVain(need),
+  );
+  return short ? refusalFor(short, ledger, "the pod needs", view) : ALLOWED;
+}
 
-function markersOf({ node }: Ledger, { view }: Context): string[] {
-  const volumes = volumesOn(node, view);
-  const markers: string[] = [];
-  // Only classes with a volume here: a new node's volumes appear after it is ready, and it must stay open until then.
-  for (const className of new Set(volumes.map(({ storageClass }) => storageClass))) {
-    const localClass = localClasses(view).get(className);
-    if (!localClass) continue;
-    const free = freeDisks(
-      localClass,
-      volumes.filter(({ storageClass }) => storageClass === className),
-    );
-    if (free < 1) markers.push(markerFor(className, 1));
-    for (const marker of severalDisks(view)) {
-      const count = countIn(marker);
-      if (free < count && marker === markerFor(className, count)) markers.push(marker);
-    }
-  }
-  return markers;
+/** A companion claims its cache only after its workload is bound, and can then go to no other node. */
+function guardCaches(binding: Binding, context: Context): readonly Finding[] {
+  const { pod, node, need } = binding;
+  if (!need.mounts.some(({ cache }) => cache) || isExempt(binding, context)) return ALLOWED;
+  const { ledger } = binding;
+  const own = unshared(need.mounts, ledger);
+  if (cachesOf(own).length === 0 || context.hasPreempted(pod, node.name)) return ALLOWED;
+  const starting = ledger.needs.flatMap(({ stage, mounts }) => (stage === "starting" ? mounts : NONE));
+  const owed = new Map(
+    starting.filter(({ group }) => ledger.unserved.has(group)).map((mount) => [mount.key ?? mount, mount]),
+  );
+  const short = storageNeeds(cachesOf([...own, ...owed.values()]), context.view).find((each) =>
+    lacks(each, ledger, context),
+  );
+  return short
+    ? refusalFor(short, ledger, "with this pod, the caches of companions to come need", context.view)
+    : ALLOWED;
 }
 
 export const localDisks: Rule = {
@@ -59,18 +93,7 @@ export const localDisks: Rule = {
     "EC2NodeClass",
     "NodeClass",
   ],
-  prefixes: [MARKER.noDisk, MARKER.any, TAKES_DISK],
-  decides: { pod: steer, selection: guardSelection },
-  marks: { marker: (ledger, context) => [...markersOf(ledger, context), ...spaceMarkersOf(ledger, context)] },
-  admits: podsAdmitted,
+  decides: { pod: steer, selection: guardSelection, binding: guardCaches },
+  marks: { marker: ["disks", "space"] },
   causes: [claimTooLarge, noFreeDisk, noLocalStorage],
-  couldNeed: (pod, marker, { view }) => couldNeed(pod, marker, view),
-  standingMarkers: ({ view }) => [...localClasses(view).keys()].map((name) => markerFor(name, 1)),
-  marksDependOn: ({ view }) =>
-    JSON.stringify([
-      [...localClasses(view).values()],
-      severalDisks(view),
-      [...localStores(view).values()],
-      [...demandsInUse(view).keys()],
-    ]),
 };

@@ -1,4 +1,5 @@
 import { hasClusterAutoscaler } from "../../capacity/autoscalers.ts";
+import { cameAfter, lacksSpace } from "../../capacity/ledger/hidden.ts";
 import { storageOf, sumOf, supplyFor } from "../../capacity/ledger/storage.ts";
 import { footprintOf } from "../../capacity/resources.ts";
 import { type DiskWant, typesLacking } from "../../capacity/sizing/too-small.ts";
@@ -6,14 +7,13 @@ import { claimsOf, pinnedNode } from "../../capacity/storage/claims.ts";
 import { type Ceiling, ceilingOf, mostInstanceStore } from "../../capacity/storage/instance-store.ts";
 import { type Demand, demandsIn, localStores, SIZE_PER_NODE } from "../../capacity/storage/stores.ts";
 import { first } from "../../model/derived.ts";
-import { advice, type Finding, warned } from "../../model/finding.ts";
+import { advice, warned } from "../../model/finding.ts";
 import { INSTANCE_TYPE, NODE_POOL } from "../../model/labels.ts";
 import { isWaiting, type Pod } from "../../model/pod.ts";
 import { formatSize } from "../../model/quantity.ts";
 import { quote } from "../../model/text.ts";
 import { exclusionOf } from "../exclusions.ts";
-import type { Cause, Context, Explanation } from "../rule.ts";
-import { cameAfter, lacksSpace } from "./space.ts";
+import type { Cause, Context, Explanation, PodFinding } from "../rule.ts";
 import { describeDemand, factsOfDemand } from "./wording.ts";
 
 interface Bounded {
@@ -23,7 +23,7 @@ interface Bounded {
 
 export interface Sizing {
   /** The exclusion of the types that are too small, or a warning. */
-  readonly findings: readonly Finding[];
+  readonly findings: readonly PodFinding[];
   /** It is sure that no launch can help, so no mark should ask for one. */
   readonly isHopeless: boolean;
 }

@@ -1,23 +1,17 @@
 import { AUTOSCALER_READS } from "../../capacity/autoscalers.ts";
-import { hasPodOn, settlesOn } from "../../capacity/daemons.ts";
-import type { Facts } from "../../capacity/facts.ts";
 import type { Ledger } from "../../capacity/ledger/ledger.ts";
 import { LEDGER_READS } from "../../capacity/ledger/ledger.ts";
-import { tolerates } from "../../capacity/matching.ts";
 import { addressArithmetic } from "../../capacity/network/addresses.ts";
 import type { NodeAddresses } from "../../capacity/network/cni.ts";
 import { hostNetworkPodsOn } from "../../capacity/network/host-network.ts";
 import { classOf } from "../../capacity/pools/pools.ts";
 import { amount } from "../../capacity/resources.ts";
-import { derived } from "../../model/derived.ts";
 import type { Finding } from "../../model/finding.ts";
 import { ALLOWED, advice, patched } from "../../model/finding.ts";
-import type { Node } from "../../model/node.ts";
 import { type Pod, SYSTEM_CRITICAL } from "../../model/pod.ts";
-import { OWN_TAINTS } from "../../model/taints.ts";
 import { quote } from "../../model/text.ts";
 import { DEADLINE_MS, isExempt, lacking, refusal } from "../room.ts";
-import type { Binding, Cause, Context, Rule } from "../rule.ts";
+import type { Binding, Cause, Context, PodFinding, Rule } from "../rule.ts";
 import { EVICTING } from "../rule.ts";
 import { addressRemedy } from "../set-up.ts";
 import { copiedMaxPodsWarnings } from "./copied-max-pods.ts";
@@ -41,34 +35,16 @@ function guard(binding: Binding, context: Context): readonly Finding[] {
   return [refusal(binding, context, "addresses", DEADLINE_MS, ` ${bothNumbers(ledger, ledger.addresses)}`)];
 }
 
-const taintsInUse = derived((view) =>
-  OWN_TAINTS.filter((own) => [...view.list("Node")].some(({ taints }) => taints.some(({ key }) => key === own))),
-);
-
 /** Other pods that need no address are let in once they are Unschedulable. By then this one would have preempted. */
-function letIn({ needsAddress, priority, placement, nodeName }: Pod, { view }: Context): readonly Finding[] {
+function letIn({ needsAddress, priority, nodeName }: Pod): readonly PodFinding[] {
   if (needsAddress || priority <= 0 || priority >= SYSTEM_CRITICAL || nodeName) return ALLOWED;
-  const keys = taintsInUse(view).filter((key) => !tolerates(placement.tolerations, { key, effect: "NoSchedule" }));
-  if (keys.length === 0) return ALLOWED;
-  const additions = { tolerations: keys.map((key) => ({ key, operator: "Exists" })) };
-  return [patched("needs-no-address", "May run on nodes that have no address left.", { additions })];
+  return [{ ...patched("needs-no-address", "May run on nodes that have no address left."), ignoresTaint: true }];
 }
 
-function isUsedUp({ free, daemons, queued, onlyDaemons }: Ledger): boolean {
-  // A taint would keep away a daemon still to come and a pod that room is kept for; and on a node that its daemons
-  // alone fill, it would have the autoscaler launch one such node after another.
-  return free.addresses <= 0 && free.slots > 0 && daemons.slots + queued.slots === 0 && !onlyDaemons;
-}
-
-/** The DaemonSet controller makes no pod for a tainted node, even of a daemon that needs no address. */
-function awaitsDaemon(node: Node, { view }: Facts): boolean {
-  return [...view.list("DaemonSet")].some(
-    (daemonSet) =>
-      !daemonSet.needsAddress &&
-      !tolerates(daemonSet.placement.tolerations, { key: "", effect: "NoSchedule" }) &&
-      settlesOn(daemonSet, node) &&
-      !hasPodOn(daemonSet, node, view),
-  );
+function isUsedUp({ free, queued, onlyDaemons }: Ledger): boolean {
+  // A taint would keep away a pod that room is kept for; and on a node that its daemons alone fill, it would have the
+  // autoscaler launch one such node after another.
+  return free.addresses <= 0 && free.slots > 0 && queued.slots === 0 && !onlyDaemons;
 }
 
 const overstatedAddresses: Cause = {
@@ -109,7 +85,6 @@ export const nodeAddresses: Rule = {
   name: "node-addresses",
   reads: [...LEDGER_READS, ...AUTOSCALER_READS, "NodePool", "NodeClaim", "EC2NodeClass", "NodeClass", "CiliumConfig"],
   rights: [EVICTING],
-  prefixes: [],
   decides: {
     pod: letIn,
     binding: guard,
@@ -123,7 +98,7 @@ export const nodeAddresses: Rule = {
     },
   },
   marks: {
-    taint: (ledger, context) => isUsedUp(ledger) && !awaitsDaemon(ledger.node, context),
+    taint: isUsedUp,
     hold: (ledger) => (isUsedUp(ledger) ? "full" : undefined),
   },
   causes: [noAddress, overstatedAddresses],

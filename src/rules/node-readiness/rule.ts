@@ -63,8 +63,8 @@ function guard(binding: Binding, context: Context): readonly Finding[] {
 
 /** Karpenter would take the node for empty, and delete it, while its pod is being refused. */
 function holdOf({ node, onlyDaemons }: Ledger, context: Context): number | undefined {
-  const refusedAt = context
-    .refusedOn(node.name, "node-readiness")
+  const refusedAt = context.refusals
+    .on(node.name, "node-readiness")
     .filter(({ pod }) => {
       const current = context.view.get("Pod", pod);
       return current && isWaiting(current) && (onlyDaemons || wantOf(current, node, context));

@@ -6,7 +6,7 @@ import type { Change, ClusterView } from "../model/view.ts";
 const DISRUPTED = ["karpenter.sh/disrupted", "karpenter.sh/disruption"];
 
 /** A pod that has stayed for this long had come to rest. */
-const REST_MS = 60 * 60_000;
+export const REST_MS = 60 * 60_000;
 
 /** A successor is created by then. */
 const SUCCESSION_MS = 10 * 60_000;
@@ -17,7 +17,7 @@ function workloadOf({ namespace, owner }: Pod): string {
   return `${namespace}/${owner?.kind}/${owner?.name}`;
 }
 
-/** Counts how often in a row Karpenter has moved a pod with claims. No object shows that, so a restart forgets it. */
+/** Counts how often in a row Karpenter has moved a pod with claims. No object shows that, so a new leader starts afresh. */
 export class Moves {
   readonly #latest = new BoundedCache<{ times: number; at: number }>(MOST_WORKLOADS);
   /** By uid, for the pods that succeed a moved one. */

@@ -1,15 +1,16 @@
+import { isKeptFromHost } from "../capacity/administrators.ts";
 import { hasClusterAutoscaler, mayBeCopied } from "../capacity/autoscalers.ts";
 import { looksLikeDaemon } from "../capacity/daemons.ts";
 import { driversOf } from "../capacity/drivers/installed.ts";
 import { isAutoMode } from "../capacity/pools/pools.ts";
 import { derived, first } from "../model/derived.ts";
-import { COMPUTE_TYPE } from "../model/labels.ts";
+import { COMPUTE_TYPE, COPIED_POD } from "../model/labels.ts";
 import type { Node } from "../model/node.ts";
 import type { Pod } from "../model/pod.ts";
 import { SYSTEM_CRITICAL } from "../model/pod.ts";
 import { isMarker, MOST_NAMESPACES } from "../model/terms.ts";
 import type { ClusterView } from "../model/view.ts";
-import type { Context } from "./rule.ts";
+import type { Context } from "../rules/rule.ts";
 
 /** The highest priority that a PriorityClass of a user's can have. Only a system-critical pod can preempt such a pod. */
 const HIGHEST_OF_USERS = 1_000_000_000;
@@ -20,8 +21,12 @@ function hasAutoMode(view: ClusterView): boolean {
 
 const hasAutoModePool = derived((view) => [...view.list("NodePool")].some(isAutoMode));
 
+/** A tenant with a carrier in its namespace could forge markers. It may not mount a node's paths, as real daemons do. */
 const daemonNamespaces = derived((view) =>
-  [...view.list("DaemonSet")].sort((a, b) => a.createdAt - b.createdAt).map(({ namespace }) => namespace),
+  [...view.list("DaemonSet")]
+    .filter(({ mountsHost, namespace }) => mountsHost && !isKeptFromHost(namespace, view))
+    .sort((a, b) => a.createdAt - b.createdAt)
+    .map(({ namespace }) => namespace),
 );
 
 /** Whether some nodes may have no carrier, or only one that can be preempted. */
@@ -31,7 +36,7 @@ export function mayLackCarriers(context: Context): boolean {
 
 /**
  * Where carriers may run. Under Cluster Autoscaler no daemon can be one, and Auto Mode runs none of its own, so those
- * clusters look further: to the companions, and on Auto Mode to any daemon.
+ * clusters look further: to the companions, and on Auto Mode to administrators' other daemons.
  */
 export function carrierNamespaces(context: Context): readonly string[] {
   const { view, config } = context;
@@ -57,7 +62,9 @@ export function carrierOf(node: Node, context: Context): Pod | undefined {
     if (!namespaces.includes(pod.namespace)) return false;
     if (isOrdinary) return pod.owner?.kind === "DaemonSet" && !isPreemptible(pod, context);
     // A copy of a marked daemon would make every node that Cluster Autoscaler plans look full.
-    return !(isCopied && looksLikeDaemon(pod)) && pod.owner?.kind !== "Node";
+    return (
+      !(isCopied && (looksLikeDaemon(pod) || pod.annotations[COPIED_POD] === "true")) && pod.owner?.kind !== "Node"
+    );
   };
   const merits = [
     (pod: Pod) => !isPreemptible(pod, context),
@@ -73,7 +80,7 @@ export function carrierOf(node: Node, context: Context): Pod | undefined {
 }
 
 /** Whether a marker on this node would keep the pod away. */
-export function canSteer(pod: Pod, node: Node, context: Context): boolean {
+export function seesCarrier(pod: Pod, node: Node, context: Context): boolean {
   const carrier = carrierOf(node, context);
   const isSeen = carrier && pod.terms.some(({ namespaces }) => namespaces.includes(carrier.namespace));
   return !!isSeen && (pod.priority <= 0 || !isPreemptible(carrier, context));

@@ -1,0 +1,94 @@
+import { copiesLimits, mayBeCopied } from "../capacity/autoscalers.ts";
+import { runsOnceStarted } from "../capacity/daemons.ts";
+import type { InstalledDriver } from "../capacity/drivers/installed.ts";
+import { installedFootprint } from "../capacity/drivers/mounts.ts";
+import type { Facts } from "../capacity/facts.ts";
+import { freeOn, mayBeLaunchedFor } from "../capacity/ledger/hidden.ts";
+import type { Ledger } from "../capacity/ledger/ledger.ts";
+import { deadlineAfter } from "../capacity/ledger/trust.ts";
+import type { Footprint } from "../capacity/resources.ts";
+import { onePod, plus, RESOURCE_NAMES } from "../capacity/resources.ts";
+import { claimsByDriver, podsAwaitingDisks } from "../capacity/storage/claims.ts";
+import { first } from "../model/derived.ts";
+import { NONE } from "../model/fields.ts";
+import type { Node } from "../model/node.ts";
+import type { Pod } from "../model/pod.ts";
+import { NO_REQUESTS } from "../model/requests.ts";
+import type { ClusterView } from "../model/view.ts";
+import type { Context } from "../rules/rule.ts";
+import { limitedDrivers } from "./choice.ts";
+import { contenders, opensFor } from "./opening.ts";
+import { daemonsDueOn, podsPlacedOn } from "./wanted.ts";
+
+/** How many volumes of a driver a node should take. A count from `least` to `most` is near enough to stay. */
+export interface Count {
+  readonly driver: string;
+  readonly count: number;
+  readonly least: number;
+  readonly most: number;
+  /** The count depends on the pods that wait. */
+  readonly isTight: boolean;
+}
+
+/** Up to this room a limit is exact. Above it, it may drift, so that a node with plenty is seldom written. */
+const EXACT_ROOM = 16;
+
+/** The room below which a limit may keep some waiting pod out. */
+export function tightRoom(facts: Facts): number {
+  return Math.max(EXACT_ROOM, ...contenders(facts).map(({ claims }) => 2 * claims.length));
+}
+
+/** The drivers that get limits and are in use. The nodes are left alone for any other. */
+export function driversInUse(facts: Facts): InstalledDriver[] {
+  return limitedDrivers(facts).filter(({ name }) => first(facts.view.find("volumesByDriver", name)));
+}
+
+/** Karpenter counts claims, which are never fewer than the scheduler's volumes. */
+export function claimsInUse(node: Node, driver: string, context: Context): ReadonlySet<string> {
+  return claimsByDriver(podsPlacedOn(node, context), context.view).get(driver) ?? new Set();
+}
+
+export function claimsAdded(pod: Pod, driver: string, inUse: ReadonlySet<string>, view: ClusterView): number {
+  return [...(claimsByDriver([pod], view).get(driver) ?? NONE)].filter((claim) => !inUse.has(claim)).length;
+}
+
+function timesIn(free: Footprint, each: Footprint): number {
+  return Math.min(...RESOURCE_NAMES.flatMap((name) => (each[name] > 0 ? Math.floor(free[name] / each[name]) : [])));
+}
+
+/**
+ * The waiting pods that get in whatever the room, and are left to the binding review. Kept out, one that can go to no
+ * other node would cause launches that it cannot use, and one for which an empty node is too small would cause more.
+ */
+function podsLetIn({ node, onlyDaemons }: Ledger, { view, now }: Context): Pod[] {
+  const pinned = [...daemonsDueOn(node, view), ...podsAwaitingDisks(node, view)].filter(
+    (pod) => now < deadlineAfter(pod.createdAt),
+  );
+  const launchedFor = onlyDaemons
+    ? [...view.find("waitingPods", "claims")].filter((pod) => mayBeLaunchedFor(pod, node))
+    : NONE;
+  return [...pinned, ...launchedFor].filter((pod) => pod.gates.length === 0 && runsOnceStarted(pod, node, view));
+}
+
+/**
+ * For each driver, the volumes in use and as many more as have room for a pod and a companion each. A node with room
+ * for none gets 0: at the number in use, the scheduler would preempt a running pod to get a new one under the limit.
+ */
+export function countsOf(ledger: Ledger, context: Context): Count[] {
+  const { view } = context;
+  const { node } = ledger;
+  if (!Number.isFinite(ledger.capacity.slots) || (mayBeCopied(node, context) && copiesLimits(context))) return [];
+  // The room that is kept for a pod whose disk is here is room that the scheduler must be able to give it.
+  const free = plus(freeOn(ledger, context), ledger.queued);
+  return driversInUse(context).map((installed) => {
+    const { name: driver } = installed;
+    const inUse = claimsInUse(node, driver, context);
+    const room = Math.max(0, timesIn(free, plus(onePod(NO_REQUESTS, true), installedFootprint(installed, {}))));
+    const isTight = room < tightRoom(context);
+    const waiting = isTight ? [...podsLetIn(ledger, context), ...opensFor(ledger, context)] : NONE;
+    const letIn = waiting.reduce((most, pod) => Math.max(most, claimsAdded(pod, driver, inUse, view)), 0);
+    const count = room + letIn === 0 ? 0 : inUse.size + Math.max(room, letIn);
+    const drift = isTight ? 0 : (room - EXACT_ROOM) / 2;
+    return { driver, count, least: count - drift, most: count + drift, isTight };
+  });
+}
