@@ -4,6 +4,7 @@ import { keyOf } from "../support/cluster/caches.ts";
 import type { Cluster } from "../support/cluster/cluster.ts";
 import { NodeGroup, STATUS_TAINT } from "../support/cluster/cluster-autoscaler.ts";
 import { awsNode, deployment, pod } from "../support/cluster/manifests.ts";
+import { isCompanion } from "../support/cluster/mountpoint.ts";
 import { C6A_LARGE, HOSTNAME, inPool, M7A_MEDIUM, withSlots } from "../support/cluster/node-types.ts";
 import { daemonSetOf, isRunning } from "../support/cluster/pods.ts";
 import { test } from "../support/cluster/vitest.ts";
@@ -28,10 +29,10 @@ const running = (cluster: Cluster, count: number) =>
 const fillers = (nodeName: string, count: number) =>
   Array.from({ length: count }, (_, index) => pod(`filler-${nodeName}-${index}`, { spec: { nodeName } }));
 
-/** The daemon pods that carry a marker from now on, however briefly. */
+/** The daemons and companions that carry a marker from now on, however briefly. A planned node would have it too. */
 function watchMarkedDaemons(cluster: Cluster) {
   const marked = new Set<string>();
-  cluster.pods.listen((each) => daemonSetOf(each) && isCarrier(each) && marked.add(keyOf(each)));
+  cluster.pods.listen((each) => (daemonSetOf(each) || isCompanion(each)) && isCarrier(each) && marked.add(keyOf(each)));
   return marked;
 }
 
@@ -54,15 +55,14 @@ describe("Cluster Autoscaler grows a group", () => {
   test("whose nodes are full of pods and their companions", async ({ cluster }) => {
     const buckets = Array.from({ length: 5 }, (_, index) => `data-${index}`);
     const readers = buckets.map((name) => pod(name, { claims: [name] }));
-    const { group, nodes } = await groupWithBuckets(cluster, 1, buckets);
+    const { group } = await groupWithBuckets(cluster, 1, buckets);
     const markedDaemons = watchMarkedDaemons(cluster);
     await group.autoscale();
     await cluster.startSlotkeeper();
     await cluster.api.createAll(readers.slice(0, 2));
     await running(cluster, 2);
-    await waitFor("the markers", () => nodes.every((node) => carriersOn(cluster, node).length));
 
-    // All three seem to fit on one new node, so the last needs that node's marker and a second launch.
+    // A planned node has copies of both companions, and so two free slots.
     await cluster.api.createAll(readers.slice(2));
     await running(cluster, 5);
     expect(group.nodes()).toHaveLength(3);

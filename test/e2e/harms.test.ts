@@ -17,7 +17,6 @@ async function nearlyFull(cluster: Cluster, config = {}) {
   await cluster.addBuckets(["a", "b"]);
   await cluster.startMountpoint();
   await cluster.startSlotkeeper({ config });
-  await waitFor("the marker", () => markersOn(cluster, nodeName).length > 0);
   return nodeName;
 }
 
@@ -70,7 +69,7 @@ describe("a node that is out of addresses", () => {
         Number(DO_NOT_DISRUPT in (metadata.annotations ?? {})),
       ];
     };
-    await waitFor("a marker, the taint and a hold", () => marks().every(Boolean));
+    await waitFor("the taint and a hold", () => marks().slice(1).every(Boolean));
     return { slotkeeper, marks };
   }
 
@@ -97,18 +96,26 @@ describe("a node that is out of addresses", () => {
 
   test("loses every mark when a server starts with every rule off", async ({ cluster }) => {
     const { slotkeeper, marks } = await outOfAddresses(cluster);
+    await cluster.api.create(pod("reader", { claims: ["a"] }));
+    await waitFor("a marker too", () => marks().every(Boolean));
     await slotkeeper.stop();
     await cluster.startSlotkeeper({ config: { mode: "off" } });
     await expect.poll(marks, { timeout: 30_000 }).toEqual([0, 0, 0]);
   });
 });
 
-test("on Auto Mode, a daemon of any namespace and priority steers a pod from a taken disk", async ({ cluster }) => {
+test("on Auto Mode, a daemon of any namespace and priority that mounts the host steers a pod from a taken disk", async ({
+  cluster,
+}) => {
   const type = inPool(C6A_LARGE, "general", { "eks.amazonaws.com/compute-type": "auto" });
   await createNamespace(cluster.api, "storage");
   const template = {
     metadata: { labels: { app: "disks" } },
-    spec: { ...pod("").spec, tolerations: [{ operator: "Exists" }] },
+    spec: {
+      ...pod("").spec,
+      volumes: [{ name: "disks", hostPath: { path: "/mnt/disks" } }],
+      tolerations: [{ operator: "Exists" }],
+    },
   };
   const spec = { selector: { matchLabels: { app: "disks" } }, template };
   await cluster.api.create({

@@ -3,8 +3,9 @@ import { describe, expect } from "vitest";
 import { objectPath } from "../support/cluster/api.ts";
 import type { Cluster } from "../support/cluster/cluster.ts";
 import { claim, pod } from "../support/cluster/manifests.ts";
+import { strandedPods } from "../support/cluster/mountpoint.ts";
 import { HOSTNAME } from "../support/cluster/node-types.ts";
-import { isUnschedulable } from "../support/cluster/pods.ts";
+import { isUnschedulable, nodeOf } from "../support/cluster/pods.ts";
 import { test } from "../support/cluster/vitest.ts";
 import { waitFor } from "../support/cluster/wait.ts";
 import {
@@ -105,4 +106,37 @@ test("under a CrossNamespacePodAffinity quota, a pod is admitted as it is, with 
 
   const free = await api.create<V1Pod>(pod("db", { namespace: "blue", claims: ["data"] }));
   expect(free.spec?.affinity?.podAntiAffinity).toBeDefined();
+});
+
+describe("a second pod whose companion caches on a disk, where the first one's has taken the only disk,", () => {
+  async function start(cluster: Cluster, mode: string) {
+    const attributes = {
+      cache: "ephemeral",
+      cacheEphemeralStorageClassName: "local",
+      cacheEphemeralStorageResourceRequest: "10Gi",
+    };
+    const autoscaler = await prepare(cluster, ONE_DISK, mode);
+    await Promise.all([cluster.addBuckets(["first", "second"], attributes), cluster.startMountpoint()]);
+    await cluster.api.create(pod("first", { claims: ["first"] }));
+    await running(cluster, 1);
+    await cluster.api.create(pod("second", { claims: ["second"] }));
+    return autoscaler;
+  }
+
+  test("gets another node", async ({ cluster }) => {
+    const { launches } = await start(cluster, "enforce");
+    await running(cluster, 2);
+    expect(launches.map(({ name }) => name)).toEqual([nodeOf(cluster.pod("second"))]);
+  });
+
+  test("with the rule off, strands", async ({ cluster }) => {
+    await start(cluster, "off");
+    await waitFor("the pod to be placed", () => nodeOf(cluster.pod("second")));
+    await waitFor(
+      "its companion to find no disk",
+      () =>
+        strandedPods(cluster).length === 1 &&
+        JSON.stringify(cluster.pods.all().filter(isUnschedulable)).includes("didn't find available persistent volumes"),
+    );
+  });
 });

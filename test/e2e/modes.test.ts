@@ -85,7 +85,7 @@ async function provoke(cluster: Cluster, mode: string, annotations = {}) {
     proxy.calls
       .filter(({ method, resource, query }) => method !== "GET" && resource !== "events" && !query.has("dryRun"))
       .map(({ method, path }) => `${method} ${path}`);
-  return { install, act, writes };
+  return { install, act, writes, full };
 }
 
 test("enforced, the rules patch, refuse, deny, evict and release", async ({ cluster }) => {
@@ -116,7 +116,7 @@ test("in warn mode, they write nothing but Events", async ({ cluster }) => {
 });
 
 test("they leave alone what skips them, and mark no node whose pool does", async ({ cluster }) => {
-  const { install, act, writes } = await provoke(cluster, "enforce", SKIP);
+  const { install, act, writes, full } = await provoke(cluster, "enforce", SKIP);
   const pool = nodePool("main", "other", []);
   await cluster.api.patch(pool, { metadata: { annotations: SKIP } });
   await install();
@@ -125,6 +125,7 @@ test("they leave alone what skips them, and mark no node whose pool does", async
 
   // From here on only the objects' own annotations protect them. Markers are for the pods that do not skip.
   await cluster.api.patch(pool, { metadata: { annotations: null } });
+  await cluster.api.create(pod("steered", { claims: ["data"], spec: on(full) }));
   await waitFor("a marker", () => writes().length > 0);
   const { effects } = await act();
   await pastEveryDeadline(cluster);

@@ -1,7 +1,7 @@
 import { describe, expect } from "vitest";
 import { keyOf } from "../support/cluster/caches.ts";
 import { installKarpenterCrds, nodePool } from "../support/cluster/karpenter.ts";
-import { pod } from "../support/cluster/manifests.ts";
+import { PRIORITY_CLASSES, pod } from "../support/cluster/manifests.ts";
 import { isRunning, isUnschedulable } from "../support/cluster/pods.ts";
 import { eventMessage, skipping, slotkeeperEvents } from "../support/cluster/traces.ts";
 import { test } from "../support/cluster/vitest.ts";
@@ -53,6 +53,24 @@ describe("an m7a.medium that advertises 58 pods", () => {
     await waitFor("the taint to pass to the other node", () => tainted().join() === second);
     expect(most).toBe(1);
   });
+
+  test.for(["enforce", "off"])(
+    "takes an urgent pod that needs the CPU of one batch pod, with the rule set to %s",
+    async (mode, { cluster }) => {
+      const { node } = await prepare(cluster, { rules: { "node-addresses": mode } });
+      const requests = { cpu: "150m" };
+      await cluster.api.createAll([
+        ...PRIORITY_CLASSES,
+        ...Array.from({ length: 6 }, (_, index) => pod(`batch-${index}`, { requests })),
+      ]);
+      await waitFor("the node to fill", () => running(cluster).length === 6);
+      if (mode === "enforce") await waitFor("the taint", () => isTainted(cluster.nodes.get(node)));
+
+      await cluster.api.create(pod("urgent", { requests, spec: { priorityClassName: "urgent" } }));
+      await waitFor("the urgent pod to run", () => isRunning(cluster.pod("urgent")), 15_000);
+      expect([...cluster.lostPods.values()]).toEqual([expect.stringContaining("batch")]);
+    },
+  );
 
   test("in warn mode, gets only Events", async ({ cluster }) => {
     const node = await expectUntouchedOverflow(cluster, { rules: { "node-addresses": "warn" } });

@@ -1,6 +1,7 @@
 import { describe, expect } from "vitest";
+import { keyOf } from "../../support/cluster/caches.ts";
 import { startJuiceFs } from "../../support/cluster/juicefs.ts";
-import { pod, priorityClass, S3_DRIVER } from "../../support/cluster/manifests.ts";
+import { PRIORITY_CLASSES, pod, priorityClass, S3_DRIVER, statefulSet } from "../../support/cluster/manifests.ts";
 import { strandedPods } from "../../support/cluster/mountpoint.ts";
 import { C6A_LARGE } from "../../support/cluster/node-types.ts";
 import { isRunning, isUnschedulable, nodeOf } from "../../support/cluster/pods.ts";
@@ -99,4 +100,46 @@ test("the slots that one driver's companions take are gone from another driver's
   await cluster.api.createAll(buckets(2).map((name) => reader(name)));
   await running(cluster, 4);
   expect(cluster.podsOn(node)).toHaveLength(5);
+});
+
+test("beside three PriorityClasses, of seven ordinary pods only the one whose companion has requests gets a term", async ({
+  cluster,
+}) => {
+  const { api } = cluster;
+  const node = await nodeWith(cluster, 13, ["bare", "batch", "urgent", "grouped", "db"]);
+  await Promise.all([
+    api.createAll(PRIORITY_CLASSES),
+    cluster.addBuckets(["own-identity"], { authenticationSource: "pod" }),
+    cluster.addBuckets(["heavy"], { mountpointContainerResourcesRequestsMemory: "512Mi" }),
+  ]);
+  const [traces, labelled] = [watchTraces(cluster), new Set<string>()];
+  cluster.pods.listen(
+    (each) => JSON.stringify(each.metadata?.labels ?? {}).includes("slotkeeper") && labelled.add(keyOf(each)),
+  );
+  await cluster.startSlotkeeper();
+
+  await api.createAll([
+    reader("bare"),
+    reader("batch", { priorityClassName: "batch" }),
+    reader("urgent", { priorityClassName: "urgent" }),
+    reader("grouped", { securityContext: { fsGroup: 1000 } }),
+    reader("own-identity"),
+    statefulSet("db", 1, { claims: ["db"], spec: { priorityClassName: "service", securityContext: { fsGroup: 999 } } }),
+  ]);
+  await running(cluster, 6);
+  await limitIs(cluster, node, 0);
+  await waitFor(
+    "the node's copy of its limit",
+    () => cluster.nodes.get(node)?.metadata?.annotations?.["slotkeeper.io/volume-limits"] === `${S3_DRIVER}=0`,
+  );
+  expect([[...traces], [...labelled]]).toEqual([["limit"], []]);
+
+  await api.create(reader("heavy"));
+  await waitFor("a marker for the seventh", () => traces.has("marker"));
+  expect(
+    cluster
+      .workloads()
+      .filter(({ spec }) => spec?.affinity)
+      .map(keyOf),
+  ).toEqual(["default/heavy"]);
 });

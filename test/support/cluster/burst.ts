@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { BOOT_MS, type Launch } from "./autoscaler.ts";
 import type { Cluster } from "./cluster.ts";
-import { pod, S3_DRIVER, statefulSet } from "./manifests.ts";
+import { type PodOptions, pod, S3_DRIVER, statefulSet } from "./manifests.ts";
 import { strandedPods } from "./mountpoint.ts";
 import { C6A_LARGE, type NodeType } from "./node-types.ts";
 import { isRunning } from "./pods.ts";
@@ -11,6 +11,8 @@ export interface BurstOptions {
   readonly statefulSets?: number;
   readonly plainPods?: number;
   readonly daemons?: number;
+  /** Laid over the spec of the StatefulSets' pods. */
+  readonly spec?: PodOptions["spec"];
   readonly type?: NodeType;
   readonly bootMs?: number;
   readonly consolidates?: boolean;
@@ -44,7 +46,10 @@ export async function runBurst(
 ): Promise<BurstFigures & { launches: readonly Launch[] }> {
   const { statefulSets = 100, plainPods = 20, daemons = 5, type = C6A_LARGE } = options;
   const { bootMs = BOOT_MS, consolidates, headroom, timeoutMs = 180_000 } = options;
-  const spec = headroom ? { schedulingGates: [{ name: `${S3_DRIVER}/reserve-headroom-for-mppod` }] } : {};
+  const spec = {
+    ...options.spec,
+    ...(headroom && { schedulingGates: [{ name: `${S3_DRIVER}/reserve-headroom-for-mppod` }] }),
+  };
   const names = Array.from({ length: statefulSets }, (_, index) => `s3-${index}`);
   await cluster.addDaemons(daemons);
   await cluster.addBuckets(names);

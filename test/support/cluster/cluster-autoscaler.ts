@@ -5,7 +5,7 @@ import { keyOf } from "./caches.ts";
 import type { Cluster } from "./cluster.ts";
 import { isReady, NOT_READY } from "./kubelets.ts";
 import { HOSTNAME, labelsOf, type NodeType } from "./node-types.ts";
-import { daemonSetOf, isRunning, isTerminating, isUnschedulable, nodeOf, podsByNode } from "./pods.ts";
+import { AS_DAEMON, daemonSetOf, isRunning, isTerminating, isUnschedulable, nodeOf, podsByNode } from "./pods.ts";
 import { flags, freePort } from "./processes.ts";
 import { fits, type Host } from "./simulation.ts";
 import { reconcile } from "./stand-in.ts";
@@ -164,12 +164,13 @@ export class NodeGroup {
   }
 }
 
-/** A planned node keeps its model's taints, and its daemon and mirror pods with their labels. */
+/** A planned node keeps its model's taints, and with their labels its daemons, mirror pods and those annotated as daemons. */
 function copyOf({ shape, pods }: Host): Host {
   const isMirror = (pod: V1Pod): boolean => pod.metadata?.annotations?.["kubernetes.io/config.mirror"] !== undefined;
+  const isDaemon = (pod: V1Pod): boolean => !!daemonSetOf(pod) || pod.metadata?.annotations?.[AS_DAEMON] === "true";
   return {
     name: "planned",
     shape: { ...shape, taints: shape.taints.filter(({ key }) => key !== NOT_READY && !key.startsWith(STATUS_TAINT)) },
-    pods: pods.filter((pod) => (daemonSetOf(pod) || isMirror(pod)) && !isTerminating(pod)),
+    pods: pods.filter((pod) => (isDaemon(pod) || isMirror(pod)) && !isTerminating(pod)),
   };
 }

@@ -44,7 +44,7 @@ export interface ControlPlane {
   /** Kills the API server, awaits `whileDown`, and starts it again on the same port, with `moreFlags`. */
   restartApiServer(whileDown?: () => Promise<void>, moreFlags?: Record<string, string>): Promise<void>;
   /** A new scheduler tries every waiting pod. */
-  restartScheduler(): Promise<void>;
+  restartScheduler(moreFlags?: Record<string, string>): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -89,11 +89,12 @@ export async function startControlPlane(binaries: Binaries, shared?: ApiServer):
   }
 
   const client = { kubeconfig, "leader-elect": false, "secure-port": 0, "kube-api-qps": 500, "kube-api-burst": 1000 };
-  const startScheduler = (): Service => startPeer("kube-scheduler", binaries["kube-scheduler"], flags(client));
+  const startScheduler = (moreFlags = {}): Service =>
+    startPeer("kube-scheduler", binaries["kube-scheduler"], flags({ ...client, ...moreFlags }));
   let scheduler: Service;
-  async function restartScheduler(): Promise<void> {
+  async function restartScheduler(moreFlags = {}): Promise<void> {
     await scheduler.stop();
-    scheduler = startScheduler();
+    scheduler = startScheduler(moreFlags);
   }
   try {
     scheduler = startScheduler();

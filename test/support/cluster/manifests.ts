@@ -87,6 +87,13 @@ export function priorityClass(name: string, value: number): Manifest {
   return { apiVersion: "scheduling.k8s.io/v1", kind: "PriorityClass", metadata: { name }, value };
 }
 
+/** Such as most clusters have. */
+export const PRIORITY_CLASSES = [
+  priorityClass("batch", -10),
+  priorityClass("service", 100),
+  priorityClass("urgent", 1000),
+];
+
 /** A Mountpoint volume and its claim, both called `name`. */
 export function bucket(name: string, attributes: Record<string, string> = {}, namespace = "default"): Manifest[] {
   const common = { storageClassName: "", accessModes: ["ReadWriteMany"] };

@@ -3,7 +3,7 @@ import type { Manifest } from "./api.ts";
 import { type Caches, keyOf } from "./caches.ts";
 import type { StartGate } from "./kubelets.ts";
 import { createNamespace, IMAGE, priorityClass, S3_DRIVER } from "./manifests.ts";
-import { isFinished, isRunning, isTerminating, isUnschedulable, nodeOf, uidOf, volumesOf } from "./pods.ts";
+import { AS_DAEMON, isFinished, isRunning, isTerminating, isUnschedulable, nodeOf, uidOf, volumesOf } from "./pods.ts";
 import { reconcile, type World } from "./stand-in.ts";
 
 export const NAMESPACE = "mount-s3";
@@ -82,6 +82,11 @@ export function companionFor(node: string, volume: V1PersistentVolume): Manifest
     cpu: attributes[`mountpointContainerResources${side}Cpu`],
     memory: attributes[`mountpointContainerResources${side}Memory`],
   });
+  const cache = {
+    storageClassName: attributes.cacheEphemeralStorageClassName,
+    accessModes: ["ReadWriteOnce"],
+    resources: { requests: { storage: attributes.cacheEphemeralStorageResourceRequest } },
+  };
   const onThatNode = { matchFields: [{ key: "metadata.name", operator: "In", values: [node] }] };
   return {
     apiVersion: "v1",
@@ -90,7 +95,11 @@ export function companionFor(node: string, volume: V1PersistentVolume): Manifest
       generateName: "mp-",
       namespace: NAMESPACE,
       labels: { [VERSION]: "1.21.0", [RELEASE_LABEL]: "2.7.0" },
-      annotations: { [VOLUME_NAME]: keyOf(volume), [`${S3_DRIVER}/volume-id`]: volume.spec?.csi?.volumeHandle },
+      annotations: {
+        [VOLUME_NAME]: keyOf(volume),
+        [`${S3_DRIVER}/volume-id`]: volume.spec?.csi?.volumeHandle,
+        [AS_DAEMON]: "true",
+      },
     },
     spec: {
       priorityClassName: PRIORITY_CLASS,
@@ -101,6 +110,10 @@ export function companionFor(node: string, volume: V1PersistentVolume): Manifest
         nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [onThatNode] } },
       },
       tolerations: [{ operator: "Exists" }],
+      volumes:
+        attributes.cache === "ephemeral"
+          ? [{ name: "local-cache", ephemeral: { volumeClaimTemplate: { spec: cache } } }]
+          : [],
       containers: [
         {
           name: "mountpoint",

@@ -8,6 +8,9 @@ export const isFinished = (pod: V1Pod): boolean => ["Succeeded", "Failed"].inclu
 
 export const isForecast = (pod: V1Pod): boolean => pod.metadata?.labels?.["slotkeeper.io/forecast"] !== undefined;
 
+/** Cluster Autoscaler takes a pod with this annotation for a daemon. */
+export const AS_DAEMON = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+
 export function isRunning(pod: V1Pod | undefined): boolean {
   return pod?.status?.phase === "Running" && !isTerminating(pod);
 }

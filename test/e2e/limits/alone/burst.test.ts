@@ -1,19 +1,28 @@
 import { expect } from "vitest";
 import { describeBurst, runBurst } from "../../../support/cluster/burst.ts";
+import { PRIORITY_CLASSES } from "../../../support/cluster/manifests.ts";
 import { C6A_LARGE, inPool } from "../../../support/cluster/node-types.ts";
 import { watchFullHolds, watchTraces } from "../../../support/cluster/traces.ts";
 import { test } from "../../../support/cluster/vitest.ts";
 import { installOnLoopback, serveAsInstalled } from "../../../support/set-ups/chart.ts";
 
-test("as the chart's account, the burst runs in two waves, with no term, no marker and no full node held", async ({
+test("as the chart's account, a burst with a priority and an fsGroup runs in two waves, with no term, no marker and no full node held", async ({
   cluster,
 }) => {
   // The dry run needs a node that has a driver.
   await cluster.kubelets.register({ ...C6A_LARGE, allocatable: { ...C6A_LARGE.allocatable, pods: "0" } });
+  await cluster.api.createAll(PRIORITY_CLASSES);
   await installOnLoopback(cluster, { launchAhead: true });
   const { forbidden } = await serveAsInstalled(cluster);
   const [traces, held] = [watchTraces(cluster), watchFullHolds(cluster)];
-  const figures = await runBurst(cluster, { plainPods: 0, daemons: 4, type: inPool(C6A_LARGE, "web"), bootMs: 15_000 });
+  const spec = { priorityClassName: "service", securityContext: { fsGroup: 1000 } };
+  const figures = await runBurst(cluster, {
+    spec,
+    plainPods: 0,
+    daemons: 4,
+    type: inPool(C6A_LARGE, "web"),
+    bootMs: 15_000,
+  });
   console.log(`Burst with limits: ${describeBurst(figures)}`);
 
   expect(figures).toMatchObject({ started: 100, stranded: 0, evicted: 0, nodes: 10 });
