@@ -13,7 +13,7 @@ export const here = (path: string) => fileURLToPath(new URL(path, import.meta.ur
 export const CLI = here("../dist/cli/main.js");
 
 /** Each server under test runs with the image's settings, a baseline too. */
-const IMAGE_ENV = Object.fromEntries(
+export const IMAGE_ENV = Object.fromEntries(
   Array.from(readFileSync(here("../Dockerfile"), "utf8").matchAll(/^ENV (\w+)=(.*)$/gm), (line) => line.slice(1)),
 );
 

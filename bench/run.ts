@@ -12,6 +12,7 @@ import { type Result, Rig } from "./rig.ts";
 import { ready, scale, soak } from "./scale.ts";
 import { schedulerWithLimits, schedulerWithTerms } from "./scheduler.ts";
 import { startUp } from "./start-up.ts";
+import { watchdog } from "./watchdog.ts";
 import { yamlSize } from "./yaml-size.ts";
 
 const BENCHMARKS: Record<string, (rig: Rig) => Promise<Result[]>> = {
@@ -24,6 +25,7 @@ const BENCHMARKS: Record<string, (rig: Rig) => Promise<Result[]>> = {
   yaml: yamlSize,
   scale,
   ready,
+  watchdog,
   scheduler: schedulerWithLimits,
   "scheduler-terms": schedulerWithTerms,
   failover,

@@ -71,6 +71,40 @@ function watch(plural: string, query: URLSearchParams, response: ServerResponse)
   });
 }
 
+/** For the watchdog: every node bears every mark, which no write removes, and label selectors are obeyed. */
+let isMarked = false;
+
+const isDaemon = (number: number) => number < pods && number % make.PODS_PER_NODE < make.DAEMONS.length;
+
+function withMarks(plural: string, number: number, raw) {
+  const annotate = (more: object) =>
+    Object.assign(raw.metadata, { annotations: { ...raw.metadata.annotations, ...more } });
+  if (plural === "pods" && number % make.PODS_PER_NODE === 0)
+    raw.metadata.labels = { ...raw.metadata.labels, "slotkeeper.io/full.slots-2": "true" };
+  if (plural === "nodes") {
+    annotate({ "slotkeeper.io/holds-node": "true", "slotkeeper.io/volume-limits": "s3=0" });
+    raw.spec = { ...raw.spec, taints: [{ key: "slotkeeper.io/no-addresses", effect: "NoSchedule" }] };
+  }
+  if (plural === "csinodes") {
+    annotate({ "volume-limit.slotkeeper.io/s3": "0" });
+    raw.spec = { drivers: [...raw.spec.drivers, { name: "s3", allocatable: { count: 0 } }] };
+  }
+  return raw;
+}
+
+function markedList(plural: string, query: URLSearchParams, accept: string): object {
+  const [count, item] = COLLECTIONS[plural] ?? [0];
+  const selector = query.get("labelSelector");
+  const items = [];
+  let next = Number(query.get("continue"));
+  for (; next < count && items.length < Number(query.get("limit")); next++) {
+    if (selector && selector !== `${isDaemon(next) ? "" : "!"}pod-template-generation`) continue;
+    const raw = withMarks(plural, next, item(next));
+    items.push(accept.includes("PartialObjectMetadataList") ? { metadata: raw.metadata } : raw);
+  }
+  return { metadata: { continue: next < count ? String(next) : undefined }, items };
+}
+
 function list(plural: string, query: URLSearchParams): object {
   const [count, item] = COLLECTIONS[plural] ?? [0];
   const [from, at] = (query.get("continue") ?? `0/${version}`).split("/").map(Number);
@@ -87,7 +121,11 @@ const server = createServer({ cert, key }, (request, response) => {
   request.resume();
   if (request.method !== "GET") writes++;
   else if (pathname.includes("/pods/")) reads++;
-  if (request.method !== "GET" || /\/(namespaces\/.*|nodes)\/[^/]+$/.test(pathname)) response.writeHead(404).end("{}");
+  if (isMarked && request.method !== "GET") response.end(JSON.stringify(make.node(0)));
+  else if (isMarked && plural in COLLECTIONS)
+    response.end(JSON.stringify(markedList(plural, searchParams, request.headers.accept)));
+  else if (request.method !== "GET" || /\/(namespaces\/.*|nodes)\/[^/]+$/.test(pathname))
+    response.writeHead(404).end("{}");
   else if (searchParams.get("watch")) watch(plural, searchParams, response);
   else response.end(JSON.stringify(list(plural, searchParams)));
 });
@@ -129,7 +167,8 @@ function change(plural: "nodepools" | "daemonsets"): void {
 
 let churn: NodeJS.Timeout | undefined;
 process.on("disconnect", () => process.exit());
-process.on("message", ({ podsPerSecond, relist, hostile, changes }) => {
+process.on("message", ({ podsPerSecond, relist, hostile, changes, marked }) => {
+  isMarked ||= marked;
   if (changes) change(changes);
   if (podsPerSecond !== undefined) {
     clearInterval(churn);

@@ -35,6 +35,12 @@ resources:
   limits:
     memory: 512Mi
 
+# Lifts every mark when no replica holds the Lease. Its pod has the server's image, placement and security settings.
+watchdog:
+  enabled: true
+  # If empty, it requests 10m of CPU and 64Mi of memory, and is limited to 128Mi.
+  resources: {}
+
 # Where slotkeeper's own pods run.
 priorityClassName: system-cluster-critical
 nodeSelector:
@@ -68,11 +74,8 @@ serviceAccount:
   annotations: {}
 
 rbac:
-  # With false, you bind the server's account and the account slotkeeper-cleanup yourself.
+  # With false, you bind the server's account, slotkeeper-watchdog and slotkeeper-cleanup yourself.
   create: true
-  # Grants the rights to remove every mark, whatever the modes. `helm upgrade` works out by itself when they are needed,
-  # but a tool that only renders the chart, such as Argo CD, cannot.
-  keepRemovalRights: false
 
 # ValidatingAdmissionPolicies that keep slotkeeper's accounts to its own marks. They need Kubernetes 1.30.
 admissionPolicy:

@@ -57,6 +57,16 @@ rules:
       - get
       - list
       - patch
+  - apiGroups:
+      - rbac.authorization.k8s.io
+    resources:
+      - clusterroles
+      - clusterrolebindings
+    resourceNames:
+      - slotkeeper-removal
+    verbs:
+      - get
+      - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -97,9 +107,20 @@ rules:
       - deployments/scale
     resourceNames:
       - slotkeeper
+      - slotkeeper-watchdog
     verbs:
       - get
       - patch
+  - apiGroups:
+      - rbac.authorization.k8s.io
+    resources:
+      - roles
+      - rolebindings
+    resourceNames:
+      - slotkeeper-removal
+    verbs:
+      - get
+      - delete
   - apiGroups:
       - ""
     resources:
@@ -199,3 +220,4 @@ spec:
           args:
             - cleanup
             - --scale-down
+            - --remove-roles

@@ -30,6 +30,15 @@ metadata:
     app.kubernetes.io/name: slotkeeper
 ---
 apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/name: slotkeeper
+  name: slotkeeper-watchdog
+  namespace: slotkeeper
+---
+apiVersion: v1
 kind: ConfigMap
 metadata:
   name: slotkeeper
@@ -47,8 +56,6 @@ metadata:
   name: slotkeeper
   labels:
     app.kubernetes.io/name: slotkeeper
-  annotations:
-    slotkeeper.io/writes: hold,limit,marker,release,taint
 rules:
   - apiGroups:
       - ""
@@ -188,6 +195,33 @@ rules:
       - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: slotkeeper
+  name: slotkeeper-removal
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - nodes
+      - pods
+    verbs:
+      - get
+      - list
+      - patch
+  - apiGroups:
+      - storage.k8s.io
+    resources:
+      - csinodes
+    verbs:
+      - get
+      - list
+      - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: slotkeeper
@@ -200,6 +234,26 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: slotkeeper
+    namespace: slotkeeper
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: slotkeeper
+  name: slotkeeper-removal
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: slotkeeper-removal
+subjects:
+  - kind: ServiceAccount
+    name: slotkeeper
+    namespace: slotkeeper
+  - kind: ServiceAccount
+    name: slotkeeper-watchdog
     namespace: slotkeeper
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -243,6 +297,41 @@ rules:
       - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: slotkeeper
+  name: slotkeeper-removal
+  namespace: slotkeeper
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/name: slotkeeper
+  name: slotkeeper-watchdog
+  namespace: slotkeeper
+rules:
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    resourceNames:
+      - slotkeeper
+    verbs:
+      - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: slotkeeper
@@ -256,6 +345,44 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: slotkeeper
+    namespace: slotkeeper
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: slotkeeper
+  name: slotkeeper-removal
+  namespace: slotkeeper
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: slotkeeper-removal
+subjects:
+  - kind: ServiceAccount
+    name: slotkeeper
+    namespace: slotkeeper
+  - kind: ServiceAccount
+    name: slotkeeper-watchdog
+    namespace: slotkeeper
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/name: slotkeeper
+  name: slotkeeper-watchdog
+  namespace: slotkeeper
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: slotkeeper-watchdog
+subjects:
+  - kind: ServiceAccount
+    name: slotkeeper-watchdog
     namespace: slotkeeper
 ---
 apiVersion: v1
@@ -398,6 +525,73 @@ spec:
         - name: config
           configMap:
             name: slotkeeper
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/component: watchdog
+    app.kubernetes.io/name: slotkeeper
+  name: slotkeeper-watchdog
+  namespace: slotkeeper
+spec:
+  replicas: 1
+  minReadySeconds: 10
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: watchdog
+      app.kubernetes.io/name: slotkeeper
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: watchdog
+        app.kubernetes.io/name: slotkeeper
+    spec:
+      serviceAccountName: slotkeeper-watchdog
+      automountServiceAccountToken: true
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      priorityClassName: system-cluster-critical
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - podAffinityTerm:
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/component: server
+                    app.kubernetes.io/name: slotkeeper
+                topologyKey: kubernetes.io/hostname
+              weight: 100
+      containers:
+        - name: watchdog
+          image: slotkeeper:0.1.0
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+                - ALL
+            readOnlyRootFilesystem: true
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          args:
+            - watchdog
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -562,10 +756,12 @@ spec:
           - pods
   matchConditions:
     - name: is-slotkeeper
-      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup"]
+      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup","system:serviceaccount:slotkeeper:slotkeeper-watchdog"]
   variables:
+    - name: isServer
+      expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper" ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: labelsWere
@@ -623,10 +819,12 @@ spec:
           - nodes
   matchConditions:
     - name: is-slotkeeper
-      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup"]
+      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup","system:serviceaccount:slotkeeper:slotkeeper-watchdog"]
   variables:
+    - name: isServer
+      expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper" ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: labelsWere
@@ -658,7 +856,7 @@ spec:
     - expression: size(variables.labelsSet + variables.labelsRemoved) == 0
       reason: Forbidden
       message: slotkeeper may change no label of a node
-    - expression: (variables.annotationsSet + variables.annotationsRemoved).all(k, k == "slotkeeper.io/volume-limits" || k in ["slotkeeper.io/holds-node", "karpenter.sh/do-not-disrupt"] && (variables.holds || variables.letsGo))
+    - expression: (variables.annotationsSet + variables.annotationsRemoved).all(k, k == "slotkeeper.io/volume-limits" && (variables.isServer || k in variables.annotationsRemoved) || k in ["slotkeeper.io/holds-node", "karpenter.sh/do-not-disrupt"] && (variables.holds || variables.letsGo))
       reason: Forbidden
       message: slotkeeper may change no annotation of a node but its own hold and limits, and set a hold only while a rule is enforced
     - expression: variables.taints.filter(t, !(t.key in ["slotkeeper.io/no-addresses","status-taint.cluster-autoscaler.kubernetes.io/slotkeeper-no-addresses"])) == variables.taintsWere.filter(t, !(t.key in ["slotkeeper.io/no-addresses","status-taint.cluster-autoscaler.kubernetes.io/slotkeeper-no-addresses"]))
@@ -688,10 +886,12 @@ spec:
           - csinodes
   matchConditions:
     - name: is-slotkeeper
-      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup"]
+      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup","system:serviceaccount:slotkeeper:slotkeeper-watchdog"]
   variables:
+    - name: isServer
+      expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper" ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: labelsWere
@@ -747,10 +947,12 @@ spec:
           - pods
   matchConditions:
     - name: is-slotkeeper
-      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup"]
+      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup","system:serviceaccount:slotkeeper:slotkeeper-watchdog"]
   variables:
+    - name: isServer
+      expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper" ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
     - name: pod
       expression: 'request.operation == "CREATE" ? object : oldObject'
   validations:
@@ -781,10 +983,12 @@ spec:
           - pods/status
   matchConditions:
     - name: is-slotkeeper
-      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup"]
+      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup","system:serviceaccount:slotkeeper:slotkeeper-watchdog"]
   variables:
+    - name: isServer
+      expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper" ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
     - name: pod
       expression: oldObject
   validations:
@@ -812,10 +1016,12 @@ spec:
           - persistentvolumeclaims
   matchConditions:
     - name: is-slotkeeper
-      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup"]
+      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup","system:serviceaccount:slotkeeper:slotkeeper-watchdog"]
   variables:
+    - name: isServer
+      expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper" ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
     - name: className
       expression: oldObject.metadata.?annotations[?"volume.beta.kubernetes.io/storage-class"].orValue(oldObject.spec.?storageClassName.orValue(""))
   validations:
@@ -846,10 +1052,12 @@ spec:
           - persistentvolumeclaims
   matchConditions:
     - name: is-slotkeeper
-      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup"]
+      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup","system:serviceaccount:slotkeeper:slotkeeper-watchdog"]
   variables:
+    - name: isServer
+      expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper" ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
     - name: className
       expression: oldObject.metadata.?annotations[?"volume.beta.kubernetes.io/storage-class"].orValue(oldObject.spec.?storageClassName.orValue(""))
   validations:
@@ -880,10 +1088,12 @@ spec:
           - secrets
   matchConditions:
     - name: is-slotkeeper
-      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup"]
+      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup","system:serviceaccount:slotkeeper:slotkeeper-watchdog"]
   variables:
+    - name: isServer
+      expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper" ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
   validations:
     - expression: object.metadata.name == "slotkeeper-tls" && object.type == "kubernetes.io/tls"
       reason: Forbidden
@@ -910,10 +1120,12 @@ spec:
           - validatingwebhookconfigurations
   matchConditions:
     - name: is-slotkeeper
-      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup"]
+      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup","system:serviceaccount:slotkeeper:slotkeeper-watchdog"]
   variables:
+    - name: isServer
+      expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper" ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
   validations:
     - expression: dyn(object.metadata).all(f, f in ["managedFields", "generation"] || f in dyn(oldObject.metadata) && dyn(object.metadata)[f] == dyn(oldObject.metadata)[f]) && dyn(oldObject.metadata).all(f, f in ["managedFields", "generation"] || f in dyn(object.metadata)) && size(object.?webhooks.orValue([])) == size(oldObject.webhooks) && object.webhooks.all(hook, oldObject.webhooks.exists(was, dyn(hook).all(f, f in ["clientConfig"] || f in dyn(was) && dyn(hook)[f] == dyn(was)[f]) && dyn(was).all(f, f in ["clientConfig"] || f in dyn(hook)) && dyn(hook.clientConfig).all(f, f in ["caBundle"] || f in dyn(was.clientConfig) && dyn(hook.clientConfig)[f] == dyn(was.clientConfig)[f]) && dyn(was.clientConfig).all(f, f in ["caBundle"] || f in dyn(hook.clientConfig))))
       reason: Forbidden

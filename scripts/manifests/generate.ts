@@ -34,16 +34,10 @@ export function chartFiles(): Files {
     rights: [...MARK_KINDS.flatMap((kind) => (marks?.[kind.name] ? kind.rights : [])), ...rights],
     reads: reads.map((kind) => ({ group: KINDS[kind].group, resource: KINDS[kind].plural, name: KINDS[kind].name })),
   }));
-  const marks = MARK_KINDS.map(({ name, on, rights }) => ({
-    name,
-    on: KINDS[on].plural,
-    group: KINDS[on].group,
-    removal: rights.filter(({ removes }) => removes),
-  }));
   return {
     "chart/files/keys.yaml": yamlFile(POLICY_KEYS),
     "chart/files/webhooks.yaml": yamlFile({ configurations: webhooks }),
-    "chart/files/rules.yaml": yamlFile({ rules, marks }),
+    "chart/files/rules.yaml": yamlFile({ rules }),
     "chart/values.schema.json": `${JSON.stringify(valuesSchema(), null, 2)}\n`,
   };
 }

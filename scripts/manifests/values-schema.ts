@@ -18,8 +18,10 @@ const values = z.strictObject({
     enabled: z.boolean(),
     commonLabels: strings,
     serviceAccount: z.strictObject(later({ create: z.boolean(), name: z.string(), annotations: strings })),
+    // Stored values may hold keepRemovalRights. The rights that it kept are always granted.
     rbac: z.strictObject(later({ create: z.boolean(), keepRemovalRights: z.boolean() })),
     admissionPolicy: z.strictObject(later({ enabled: z.boolean(), mutatedKeys: names, releaseClasses: names })),
+    watchdog: z.strictObject(later({ enabled: z.boolean(), resources: anyObject })),
     podSecurityContext: anyObject,
     securityContext: anyObject,
   }),

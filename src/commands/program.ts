@@ -161,6 +161,7 @@ export function program(): Command {
     .description("remove the webhooks, then every marker and taint, the Secret and the Lease")
     .option("--dry-run", "only say what would be removed")
     .option("--scale-down", "first stop the chart's Deployment, whose replicas would put everything back")
+    .option("--remove-roles", "last remove the roles slotkeeper-removal, which helm uninstall leaves")
     .option("--kubeconfig <file>", "the cluster (default: the pod's own, else $KUBECONFIG or ~/.kube/config)")
     .option("--context <name>", "the kubeconfig's context to use")
     .option("--namespace <name>", NAMESPACE_HELP)
@@ -169,6 +170,14 @@ export function program(): Command {
       examples("slotkeeper cleanup --namespace slotkeeper --scale-down", "slotkeeper cleanup --dry-run"),
     )
     .action(async (flags) => (await import("./cleanup/command.ts")).cleanup(flags));
+
+  root
+    .command("watchdog")
+    .description("lift every mark whenever no replica of `serve --leader-elect` holds the Lease")
+    .option("--kubeconfig <file>", "the cluster (default: the pod's own, else $KUBECONFIG or ~/.kube/config)")
+    .option("--namespace <name>", "where the Lease lives (default: the service account's, else the kubeconfig's)")
+    .addHelpText("after", examples("slotkeeper watchdog --namespace slotkeeper"))
+    .action(async (flags) => (await import("./watchdog/command.ts")).watchdog(flags));
 
   return root;
 }

@@ -10,6 +10,8 @@ export interface Credentials {
   readonly namespace: string | undefined;
   /** Whether these are a pod's own. */
   readonly inCluster: boolean;
+  /** For how long an answer of `options` is used, unless the API server turns it down. */
+  readonly lastsMs?: number;
   /** TLS material and the current token. It may run a plugin such as `aws eks get-token`. */
   options(): Promise<RequestOptions>;
 }
@@ -46,6 +48,8 @@ export function pathOf({ group, version, plural }: Endpoint, namespace = "", nam
 export interface Call {
   readonly body?: unknown;
   readonly signal?: AbortSignal;
+  /** The media types that the answer may have. Plain JSON if absent. */
+  readonly accept?: string;
 }
 
 /** Tokens rotate, so credentials are asked for again this often, and after a 401. */
@@ -82,8 +86,8 @@ export class Api {
     return JSON.parse((await this.bytes(method, path, call)).toString());
   }
 
-  async bytes(method: string, path: string, { body, signal }: Call, mostBytes = Infinity): Promise<Buffer> {
-    const response = await this.open(method, path, { body, signal: signal ?? AbortSignal.timeout(CALL_TIMEOUT_MS) });
+  async bytes(method: string, path: string, { signal, ...call }: Call, mostBytes = Infinity): Promise<Buffer> {
+    const response = await this.open(method, path, { ...call, signal: signal ?? AbortSignal.timeout(CALL_TIMEOUT_MS) });
     const chunks: Buffer[] = [];
     let length = 0;
     for await (const chunk of response) {
@@ -105,9 +109,13 @@ export class Api {
   }
 
   /** Resolves once a successful answer has begun. */
-  async open(method: string, path: string, { body, signal }: Call): Promise<IncomingMessage> {
+  async open(
+    method: string,
+    path: string,
+    { body, signal, accept = "application/json" }: Call,
+  ): Promise<IncomingMessage> {
     const options = await this.#currentOptions();
-    const headers = { ...options.headers, accept: "application/json", "user-agent": "slotkeeper" };
+    const headers = { ...options.headers, accept, "user-agent": "slotkeeper" };
     const patchType = Array.isArray(body) ? "application/json-patch+json" : "application/merge-patch+json";
     const contentType = method === "PATCH" ? patchType : "application/json";
     const payload = body === undefined ? undefined : JSON.stringify(body);
@@ -135,7 +143,7 @@ export class Api {
   #currentOptions(): Promise<RequestOptions> {
     if (!this.#options || this.#options.until < Date.now()) {
       const value = this.credentials.options();
-      this.#options = { value, until: Date.now() + CREDENTIALS_MS };
+      this.#options = { value, until: Date.now() + (this.credentials.lastsMs ?? CREDENTIALS_MS) };
       value.catch(() => {
         this.#options = undefined;
       });

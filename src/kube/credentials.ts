@@ -1,5 +1,5 @@
 import type { RequestOptions } from "node:https";
-import { InputError, messageOf } from "../model/unreadable.ts";
+import { InputError, messageOf } from "../model/errors.ts";
 import type { Credentials } from "./api.ts";
 import { serviceAccount } from "./service-account.ts";
 

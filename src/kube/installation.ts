@@ -2,6 +2,9 @@ import { pathOf } from "./api.ts";
 
 /** The name of the Service, the Deployment, the Lease and both webhook configurations. A cluster has one install. */
 export const NAME = "slotkeeper";
+export const WATCHDOG_NAME = "slotkeeper-watchdog";
+/** Of the roles and bindings by which the server and the watchdog remove marks. Helm leaves them for `cleanup`. */
+export const REMOVAL_NAME = "slotkeeper-removal";
 export const SECRET_NAME = "slotkeeper-tls";
 
 /** On the objects that the server creates, so that it never overwrites or removes someone else's. */

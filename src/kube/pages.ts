@@ -1,5 +1,3 @@
-import { z } from "zod";
-import { parseAs } from "../model/unreadable.ts";
 import { type Api, TooLargeError } from "./api.ts";
 import { RemoteError } from "./faults.ts";
 import { parseUnmanaged } from "./json.ts";
@@ -13,10 +11,28 @@ const PAGE_BYTES = 4 * 2 ** 20;
 
 const PAGE_TIMEOUT_MS = 60_000;
 
-const pageSchema = z.object({
-  metadata: z.object({ resourceVersion: z.string().default(""), continue: z.string().nullish() }),
-  items: z.array(z.unknown()).nullable(),
-});
+const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+export interface Listing {
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+  /** The objects come without their spec and status. */
+  readonly metadataOnly?: boolean;
+  /** The most that a page of several objects may take. */
+  readonly pageBytes?: number;
+}
+
+interface List {
+  readonly metadata: { readonly resourceVersion?: string; readonly continue?: string | null };
+  readonly items: readonly unknown[] | null;
+}
+
+/** Checked by hand, because the watchdog lists too and has no room for zod. */
+function parseList(body: Buffer): List {
+  const list = parseUnmanaged(body.toString()) as Partial<List> | null;
+  if (list?.metadata && (list.items === null || Array.isArray(list.items))) return list as List;
+  throw new RemoteError("the answer is not a list: it lacks metadata or items");
+}
 
 export interface Page {
   readonly items: readonly unknown[];
@@ -56,16 +72,19 @@ export async function* pagesOf(
   api: Pick<Api, "bytes">,
   path: string,
   signal?: AbortSignal,
-  selectors: { readonly labelSelector?: string; readonly fieldSelector?: string } = {},
+  { metadataOnly, pageBytes = PAGE_BYTES, ...selectors }: Listing = {},
 ): AsyncGenerator<Page> {
+  const accept = metadataOnly ? METADATA_ONLY : undefined;
   let limit = PAGE_SIZE;
 
   async function download(token?: string): Promise<Buffer> {
     const url = withQuery(path, { limit: String(limit), continue: token, ...selectors });
-    const mostBytes = limit > 1 ? PAGE_BYTES : Infinity;
+    const mostBytes = limit > 1 ? pageBytes : Infinity;
     try {
-      const body = await whileAlive(PAGE_TIMEOUT_MS, signal, (signal) => api.bytes("GET", url, { signal }, mostBytes));
-      if (body.length < PAGE_BYTES / 4) limit = Math.min(2 * limit, PAGE_SIZE);
+      const body = await whileAlive(PAGE_TIMEOUT_MS, signal, (signal) =>
+        api.bytes("GET", url, { signal, accept }, mostBytes),
+      );
+      if (body.length < pageBytes / 4) limit = Math.min(2 * limit, PAGE_SIZE);
       return body;
     } catch (error) {
       if (!(error instanceof TooLargeError)) throw error;
@@ -77,10 +96,10 @@ export async function* pagesOf(
   for (let next: Promise<Buffer> | undefined = download(); next; ) {
     const body: Buffer = await next;
     await ownTurn();
-    const { metadata, items } = parseAs("the list", pageSchema, parseUnmanaged(body.toString()));
+    const { metadata, items } = parseList(body);
     next = metadata.continue ? download(metadata.continue) : undefined;
     // Its failure is met when it is awaited, unless the caller has stopped by then.
     next?.catch(() => undefined);
-    yield { items: items ?? [], resourceVersion: metadata.resourceVersion };
+    yield { items: items ?? [], resourceVersion: metadata.resourceVersion ?? "" };
   }
 }

@@ -1,33 +1,13 @@
 import { createHash } from "node:crypto";
 import { digest } from "./digest.ts";
 import { NONE } from "./fields.ts";
+import { isMarker, MARKER } from "./mark-keys.ts";
 import type { Expression } from "./placement.ts";
 
-/** How the keys of the labels on a carrier start. */
-export const MARKER = {
-  /** The node lacks room for this need. */
-  full: "slotkeeper.io/full.",
-  /** The node lacks free disks of this class. */
-  noDisk: "slotkeeper.io/no-disk",
-  /** The node shows one of several markers. It lets a pod avoid them all with one term. */
-  any: "slotkeeper.io/any.",
-  /** A pass: the node runs companions that a pod with these mounts would share, and has room for the rest. */
-  mount: "slotkeeper.io/mount.",
-  /** A pass for one pod: it is on the node already, or can go nowhere else. */
-  pod: "slotkeeper.io/pod.",
-  /** A pass for every pod that could preempt this carrier. */
-  preemptible: "slotkeeper.io/preemptible",
-} as const;
+export { isMarker, MARKER };
 
 /** The value of a pod's own marker when no other pod could share what it takes. */
 export const UNSHARED = "ephemeral";
-
-const PREFIXES = Object.values(MARKER);
-
-/** Whether a label is one that a carrier may show. */
-export function isMarker(key: string): boolean {
-  return PREFIXES.some((prefix) => key.startsWith(prefix));
-}
 
 export function isPass(key: string): boolean {
   return key.startsWith(MARKER.mount) || key.startsWith(MARKER.pod);

@@ -1,4 +1,7 @@
 import { z } from "zod";
+import { InputError } from "./errors.ts";
+
+export { InputError, messageOf } from "./errors.ts";
 
 /** `spec.containers[0].name`, with any key that is not a plain word in quotes. */
 export function formatPath(path: readonly PropertyKey[]): string {
@@ -8,9 +11,6 @@ export function formatPath(path: readonly PropertyKey[]): string {
   });
   return steps.join("").replace(/^\./, "");
 }
-
-/** A fault in what the user gave us. Its message is all that they need to see. */
-export class InputError extends Error {}
 
 /** A field that we read holds something that Kubernetes would not accept there. */
 export class UnreadableError extends InputError {
@@ -38,8 +38,4 @@ export function parseAs<T>(what: string, schema: z.ZodType<T>, raw: unknown): T 
   const result = compiledOnce(schema).safeParse(raw, TO_FIRST_FAULT);
   if (!result.success) throw new UnreadableError(what, result.error);
   return result.data;
-}
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
 }

@@ -1,84 +1,131 @@
-import type { Api } from "../kube/api.ts";
-import { hasStatus } from "../kube/api.ts";
+import { type Api, hasStatus, pathOf } from "../kube/api.ts";
 import { RemoteError } from "../kube/faults.ts";
-import { objectPath, objectsOf } from "../kube/live-cluster.ts";
-import type { Kind, Objects } from "../model/kinds.ts";
-import { KINDS } from "../model/kinds.ts";
-import { messageOf, parseAs } from "../model/unreadable.ts";
-import { MARK_KINDS, MARKED_KINDS } from "./index.ts";
-import type { ControllerOptions, MarkKind } from "./kind.ts";
+import { type Listing, pagesOf } from "../kube/pages.ts";
+import { messageOf } from "../model/errors.ts";
+import { FORECAST } from "../model/mark-keys.ts";
+import type { ControllerOptions } from "./kind.ts";
 import type { Controller } from "./reconciler.ts";
+import type { Bearer, Removal } from "./removals.ts";
+import { forecast, limits, markers, nodeMarks, opening, showsLimits } from "./removals.ts";
+
+const BEARERS = {
+  Pod: { group: "", version: "v1", plural: "pods" },
+  Node: { group: "", version: "v1", plural: "nodes" },
+  CSINode: { group: "storage.k8s.io", version: "v1", plural: "csinodes" },
+};
+
+type Kind = keyof typeof BEARERS;
+
+const KINDS = Object.keys(BEARERS) as readonly Kind[];
+
+/** Kubernetes puts it on the pods of DaemonSets, and most markers are on those. */
+const DAEMON = "pod-template-generation";
+
+const PAGE_BYTES = 256 * 1024;
+const AT_ONCE = 16;
+const CONFLICT_ATTEMPTS = 5;
 
 export interface SweepOptions {
-  readonly api: Api;
+  readonly api: Pick<Api, "call" | "bytes">;
   /** slotkeeper's own. */
   readonly namespace: string;
-  readonly dryRun: boolean;
-  /** A kind of mark to leave as it is. */
-  readonly spared?: Pick<MarkKind, "name" | "on">;
+  readonly dryRun?: boolean;
+  /** Once it is aborted, no further call is made. */
+  readonly signal?: AbortSignal;
   /** Told of each thing that is removed, and with `failure` of each that could not be. */
   report(what: string, failure?: string): void;
 }
 
-type Sweep = Omit<SweepOptions, "api"> & Pick<ControllerOptions, "api">;
-
-const AT_ONCE = 16;
-const CONFLICT_ATTEMPTS = 5;
+/** One list, and what to take off the objects in it. */
+interface Step extends Listing {
+  readonly kind: Kind;
+  readonly namespace?: string;
+  removal(object: Bearer): Removal | undefined;
+}
 
 async function remove(
-  { on, removal }: Pick<MarkKind, "on" | "removal">,
-  listed: Objects[Kind],
-  { api, namespace, dryRun }: Sweep,
+  { kind, removal }: Step,
+  listed: Bearer,
+  { api, dryRun, signal, report }: SweepOptions,
 ): Promise<void> {
-  const path = objectPath(on, listed);
-  for (let object = listed, attempt = 1; ; attempt++) {
-    const call = removal(object, namespace);
-    try {
-      if (call && !dryRun) await api.call(call.method, path, { body: call.body });
-      return;
-    } catch (error) {
-      if (!hasStatus(error, 409) || attempt === CONFLICT_ATTEMPTS) throw error;
-      object = parseAs<Objects[Kind]>(on, KINDS[on].schema, await api.call("GET", path));
+  let call = removal(listed);
+  if (!call) return;
+  const { what } = call;
+  const path = pathOf(BEARERS[kind], listed.metadata.namespace, listed.metadata.name);
+  try {
+    for (let attempt = 1; call && !dryRun; attempt++) {
+      if (signal?.aborted) return;
+      try {
+        await api.bytes(call.method, path, { body: call.body });
+        break;
+      } catch (error) {
+        if (!hasStatus(error, 409) || attempt === CONFLICT_ATTEMPTS) throw error;
+        call = removal((await api.call("GET", path)) as Bearer);
+      }
     }
+    report(what);
+  } catch (error) {
+    if (!hasStatus(error, 404)) report(what, messageOf(error));
   }
 }
 
-/** Marks that go by one name are removed one after the other, and reported once. */
-async function unmark(kind: Kind, object: Objects[Kind], options: Sweep): Promise<void> {
-  const marks = MARK_KINDS.filter((mark) => mark.on === kind && mark !== options.spared);
-  const nameOf = (mark: MarkKind): string | undefined => mark.removal(object, options.namespace)?.what;
-  for (const what of new Set(marks.flatMap((mark) => nameOf(mark) ?? []))) {
-    try {
-      for (const mark of marks) if (nameOf(mark) === what) await remove(mark, object, options);
-      options.report(what);
-    } catch (error) {
-      if (!hasStatus(error, 404)) options.report(what, messageOf(error));
-    }
-  }
-}
-
-async function forEach(kind: Kind, { api }: Sweep, visit: (object: Objects[Kind]) => Promise<void>): Promise<void> {
-  for await (const objects of objectsOf(api, kind)) {
-    while (objects.length > 0) await Promise.all(objects.splice(0, AT_ONCE).map(visit));
-  }
-}
-
-/** Sends the patches that go before the removals from a kind. What fails here fails there too, and is reported then. */
-export async function open(kind: Kind, options: Sweep): Promise<void> {
-  for (const { on, opening } of MARK_KINDS) {
-    if (on !== kind || !opening) continue;
-    const removal: MarkKind["removal"] = (object) => {
-      const body = opening(object);
-      return body && { what: "", method: "PATCH", body };
+/** It rejects only if the list fails. */
+async function take(step: Step, options: SweepOptions): Promise<void> {
+  const { kind, namespace, removal, ...listing } = step;
+  const path = pathOf(BEARERS[kind], namespace);
+  for await (const { items } of pagesOf(options.api, path, options.signal, { ...listing, pageBytes: PAGE_BYTES })) {
+    const marked = (items as readonly Bearer[]).filter(removal).values();
+    const work = async (): Promise<void> => {
+      for (const object of marked) await remove(step, object, options);
     };
-    const ignore = (): void => undefined;
-    await forEach(kind, options, (each) => remove({ on, removal }, each, options).catch(ignore)).catch(ignore);
+    await Promise.all(Array.from({ length: AT_ONCE }, work));
   }
 }
 
-/** Lists a kind, and removes every mark from it. It rejects only if the list fails. */
-export async function sweep(kind: Kind, options: Sweep): Promise<undefined> {
-  await forEach(kind, options, (each) => unmark(kind, each, options));
+/**
+ * Removes every mark from these kinds of object, and first those that keep most pods off. What fails is reported, and
+ * does not stop the rest. Limits are opened before their Nodes change, because only then does Karpenter read them.
+ */
+export async function sweep(options: SweepOptions, kinds = KINDS): Promise<void> {
+  const { namespace, signal, report } = options;
+  const failed = (kind: Kind, error: unknown): void => {
+    if (!signal?.aborted) report(`the marks on ${BEARERS[kind].plural}`, messageOf(error));
+  };
+  const unlisted = new Map<Kind, unknown>();
+  const attempt = async (step: Step, given = options): Promise<void> => {
+    if (!kinds.includes(step.kind) || unlisted.has(step.kind)) return;
+    await take(step, given).catch((error: unknown) => unlisted.set(step.kind, error));
+  };
+
+  const closed = new Set<string>();
+  const noteFailure = (what: string, failure?: string): void => {
+    if (failure === undefined) return;
+    closed.add(what);
+    report(what, failure);
+  };
+  await attempt({ kind: "CSINode", removal: opening }, { ...options, report: noteFailure });
+
+  // While a limit may be closed its copy stays, so that the next sweep has a change to make to the Node.
+  const keepsCopies = closed.size > 0 || unlisted.has("CSINode");
+  let hasCopies = false;
+  const ofNode = (node: Bearer): Removal | undefined => {
+    hasCopies ||= showsLimits(node);
+    return nodeMarks(node, keepsCopies);
+  };
+  // A limit that could not be opened stays too: removing it would wake no pod.
+  const ofCsiNode = (csiNode: Bearer): Removal | undefined => {
+    const removal = limits(csiNode);
+    return removal && closed.has(removal.what) ? undefined : removal;
+  };
+  await attempt({ kind: "Node", removal: ofNode });
+  await attempt({ kind: "Pod", labelSelector: DAEMON, metadataOnly: true, removal: markers });
+  await attempt({ kind: "Pod", namespace, labelSelector: FORECAST, removal: forecast });
+  await attempt({ kind: "CSINode", removal: ofCsiNode });
+  await attempt({ kind: "Pod", labelSelector: `!${DAEMON}`, metadataOnly: true, removal: markers });
+
+  // A cluster without volume limits takes no right to CSINodes.
+  if (!hasCopies && hasStatus(unlisted.get("CSINode"), 403)) unlisted.delete("CSINode");
+  for (const [kind, error] of unlisted) failed(kind, error);
 }
 
 /**
@@ -86,7 +133,15 @@ export async function sweep(kind: Kind, options: Sweep): Promise<undefined> {
  * controller can. Its keys are kinds, and each is swept once.
  */
 export function leftovers({ engine, api, namespace, log }: ControllerOptions): Controller {
-  const left = new Set(MARKED_KINDS.filter((kind) => !engine.rules.some(({ reads }) => reads.includes(kind))));
+  const left = new Set(KINDS.filter((kind) => !engine.rules.some(({ reads }) => reads.includes(kind))));
+
+  /** An account that may not even list the kind was not meant to look after it. */
+  function isForbidden(kind: Kind): Promise<boolean> {
+    return api.bytes("GET", `${pathOf(BEARERS[kind])}?limit=1`, {}).then(
+      () => false,
+      (error: unknown) => hasStatus(error, 403),
+    );
+  }
 
   async function send(kind: Kind): Promise<void> {
     const failures: string[] = [];
@@ -94,13 +149,8 @@ export function leftovers({ engine, api, namespace, log }: ControllerOptions): C
       if (failure) failures.push(`${what}: ${failure}`);
       else log.info({ what }, "removed a mark that no rule wants");
     };
-    const options = { api, namespace, dryRun: false, report };
-    await open(kind, options);
-    await sweep(kind, options).catch((error: unknown) => {
-      // An account that may not even list the kind was not meant to look after it.
-      if (!hasStatus(error, 403)) throw error;
-    });
-    if (failures.length > 0) throw new RemoteError(failures[0]);
+    await sweep({ api, namespace, report }, [kind]);
+    if (failures.length > 0 && !(await isForbidden(kind))) throw new RemoteError(failures[0]);
     left.delete(kind);
   }
 

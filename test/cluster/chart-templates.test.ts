@@ -7,6 +7,7 @@ import { parse } from "yaml";
 import { MANIFESTS, plainFiles } from "../../scripts/manifests/generate.ts";
 import { KINDS } from "../../src/model/kinds.ts";
 import { RULES } from "../../src/rules/index.ts";
+import { MARK_KINDS } from "../../src/steering/index.ts";
 import { webhookConfigurations } from "../../src/webhook/webhooks.ts";
 import { ROOT } from "../support/build.ts";
 import { CHART, render } from "../support/cluster/chart.ts";
@@ -14,8 +15,10 @@ import { CHART, render } from "../support/cluster/chart.ts";
 const search = inject("controlPlane");
 const binary = "binaries" in search ? search.binaries.helm : undefined;
 
-async function grants(values: object) {
-  const roles = (await render(binary, values)).filter(({ kind }) => kind?.endsWith("Role"));
+async function grants(values: object, name = "slotkeeper") {
+  const roles = (await render(binary, values)).filter(
+    ({ kind, metadata }) => kind?.endsWith("Role") && metadata?.name === name,
+  );
   return roles
     .flatMap(({ rules }) => (rules ?? []) as V1PolicyRule[])
     .flatMap(({ apiGroups, resources = [], verbs }) =>
@@ -75,7 +78,6 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
     [{ config: { stranded } }, [PODS, NODES, EVICT, RELEASE]],
     [{ config: { launchAhead: true } }, [PODS, NODES, RELEASE, "delete /pods", "create /pods", "patch /pods/status"]],
     [{ warnOnly: true, config: { launchAhead: true } }, []],
-    [{ warnOnly: true, rbac: { keepRemovalRights: true } }, [PODS, NODES, "delete /pods"]],
     [{ config: { nodeSelector: { pool: "canary" } } }, [PODS, NODES]],
     [{ warnOnly: true, config: { stranded, rules: { "lost-disks": "enforce" } } }, []],
     [{ config: { stranded, mode: "off", rules: { "max-pods": "enforce", "lost-disks": "warn" } } }, []],
@@ -85,6 +87,57 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
   ] as const)("with %j grants the writes %j", async ([values, writes]) => {
     const granted = (await grants(values)).filter((each) => /^(?!get|list|watch)\w+ \/(pods|nodes|pers)/.test(each));
     expect(granted.toSorted()).toEqual(writes.toSorted());
+  });
+
+  test.for([{}, { warnOnly: true }, { config: { mode: "off", volumeLimits: false } }])(
+    "with %j grants the rights to remove every mark",
+    async (values) => {
+      const removals = MARK_KINDS.flatMap(({ on }) =>
+        ["list", "patch"].map((verb) => `${verb} ${KINDS[on].group}/${KINDS[on].plural}`),
+      );
+      expect(await grants(values, "slotkeeper-removal")).toEqual(expect.arrayContaining([...removals, "delete /pods"]));
+    },
+  );
+
+  test("lets Helm keep the rights to remove marks only if the hook is there to delete them", async () => {
+    const kept = async (enabled: boolean) =>
+      (await render(binary, { cleanupHook: { enabled } })).filter(
+        ({ metadata }) => metadata?.annotations?.["helm.sh/resource-policy"],
+      );
+    expect([(await kept(true)).length, await kept(false)]).toEqual([4, []]);
+  });
+
+  test("has a watchdog that reads no config, prefers another node, and is selected by nothing of the server's", async () => {
+    const own = { weight: 1, podAffinityTerm: { topologyKey: "zone" } };
+    const podAntiAffinity = {
+      preferredDuringSchedulingIgnoredDuringExecution: [own],
+      requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: "host" }],
+    };
+    const objects = await render(binary, { ...EVERY_OBJECT, affinity: { podAntiAffinity } });
+    const [server, watchdog] = podsOf(objects);
+    expect(server.spec.affinity).toEqual({ podAntiAffinity });
+    expect(watchdog.spec.volumes).toBeUndefined();
+    const apart = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: server.metadata.labels } };
+    expect(watchdog.spec.affinity.podAntiAffinity).toEqual({
+      preferredDuringSchedulingIgnoredDuringExecution: [own, { weight: 100, podAffinityTerm: apart }],
+    });
+    const selecting = objects.filter(({ kind, spec }) => {
+      const selector = spec?.podSelector ?? (kind !== "ServiceMonitor" && spec?.selector);
+      return (
+        selector &&
+        Object.entries(selector.matchLabels ?? selector).every(
+          ([key, value]) => watchdog.metadata.labels[key] === value,
+        )
+      );
+    });
+    expect(selecting.map(({ kind, metadata }) => `${kind} ${metadata.name}`)).toEqual([
+      "NetworkPolicy slotkeeper-watchdog",
+      "Deployment slotkeeper-watchdog",
+    ]);
+    const without = await render(binary, { ...EVERY_OBJECT, watchdog: { enabled: false } });
+    expect(JSON.stringify(without.filter(({ kind }) => kind !== "ValidatingAdmissionPolicy"))).not.toContain(
+      "slotkeeper-watchdog",
+    );
   });
 
   test("grants no access to Secrets or webhooks when another issues the certificate", async () => {
@@ -103,20 +156,23 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
     expect(rolled).not.toEqual(old);
   });
 
-  test("renders the same from the values of 0.1.0, as `helm upgrade --reuse-values` gives them", async () => {
-    const chart = scratch();
-    cpSync(CHART, chart, { recursive: true });
-    copyFileSync(join(ROOT, "test/fixtures/0.1.0/values.yaml"), join(chart, "values.yaml"));
-    const someNew = {
-      serviceAccount: { name: "own" },
-      admissionPolicy: { mutatedKeys: ["a"] },
-      rbac: { keepRemovalRights: true },
-    };
-    for (const values of [{}, { ...EVERY_OBJECT, ...someNew }]) {
-      const reused = await render(binary, values, { chart, flags: [] });
-      expect(reused).toEqual(await render(binary, values, WITH_HOOKS));
-    }
-  });
+  test.for(["0.1.0/values.yaml", "values-without-watchdog.yaml"])(
+    "renders the same from %s, as `helm upgrade --reuse-values` gives it",
+    async (file) => {
+      const chart = scratch();
+      cpSync(CHART, chart, { recursive: true });
+      copyFileSync(join(ROOT, "test/fixtures", file), join(chart, "values.yaml"));
+      const someNew = {
+        serviceAccount: { name: "own" },
+        admissionPolicy: { mutatedKeys: ["a"] },
+        rbac: { keepRemovalRights: true },
+      };
+      for (const values of [{}, { ...EVERY_OBJECT, ...someNew }]) {
+        const reused = await render(binary, values, { chart, flags: [] });
+        expect(reused).toEqual(await render(binary, values, WITH_HOOKS));
+      }
+    },
+  );
 
   test("is a subchart that takes globals, and renders nothing when it is not enabled", async () => {
     const chart = scratch();
@@ -155,14 +211,21 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
   test("runs as, binds and confines the account that is named, and creates only what it is asked to", async () => {
     const annotations = { owner: "platform" };
     const named = await render(binary, { serviceAccount: { name: "own", annotations } });
-    expect(ofKind(named, "ServiceAccount")).toMatchObject([{ metadata: { name: "own", annotations } }]);
-    expect(podsOf(named)).toMatchObject([{ spec: { serviceAccountName: "own" } }]);
-    expect(named.flatMap(({ subjects }) => subjects ?? [])).toMatchObject([{ name: "own" }, { name: "own" }]);
+    const WATCHDOG = "slotkeeper-watchdog";
+    expect(ofKind(named, "ServiceAccount")).toMatchObject([
+      { metadata: { name: "own", annotations } },
+      { metadata: { name: WATCHDOG } },
+    ]);
+    expect(podsOf(named).map(({ spec }) => spec.serviceAccountName)).toEqual(["own", WATCHDOG]);
+    expect(new Set(named.flatMap(({ subjects }) => subjects ?? []).map(({ name }) => name))).toEqual(
+      new Set(["own", WATCHDOG]),
+    );
     for (const { spec } of ofKind(named, "ValidatingAdmissionPolicy"))
       expect(spec.matchConditions[0].expression).toContain('"system:serviceaccount:ops:own"');
 
     const bare = await render(binary, { serviceAccount: { create: false }, rbac: { create: false } }, WITH_HOOKS);
     expect(bare.filter(({ kind = "" }) => /Role|Account/.test(kind))).toMatchObject([
+      { kind: "ServiceAccount", metadata: { name: WATCHDOG } },
       { kind: "ServiceAccount", metadata: { name: "slotkeeper-cleanup" } },
     ]);
   });
@@ -176,6 +239,7 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
       { allowPrivilegeEscalation: false, readOnlyRootFilesystem: false, capabilities: { drop: ["ALL"] } },
     ];
     expect(pods.map(({ spec }) => [spec.securityContext, spec.containers[0].securityContext])).toEqual([
+      contexts,
       contexts,
       contexts,
     ]);
@@ -199,22 +263,24 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
   test("has a NetworkPolicy that admits only the peers named, and limits egress", async () => {
     const extraEgress = [{ ports: [{ port: 15012 }] }];
     const networkPolicy = { enabled: true, webhookFrom: PEERS, apiServerTo: PEERS, apiServerPorts: [443], extraEgress };
-    const [{ spec }] = ofKind(await render(binary, { networkPolicy }), "NetworkPolicy");
+    const [{ spec }, watchdog] = ofKind(await render(binary, { networkPolicy }), "NetworkPolicy");
     const replicas = { podSelector: spec.podSelector };
     expect(spec.policyTypes).toEqual(["Ingress", "Egress"]);
     expect(spec.ingress).toEqual([{ ports: [{ port: 9443 }], from: [...PEERS, replicas] }]);
     expect(spec.egress).toEqual([
-      { ports: [{ port: 443 }], to: PEERS },
       { ports: [{ port: 9443 }], to: [replicas] },
+      { ports: [{ port: 443 }], to: PEERS },
       { ports: ["UDP", "TCP"].map((protocol) => ({ port: 53, protocol })) },
       ...extraEgress,
     ]);
+    expect([watchdog.spec.ingress, watchdog.spec.egress]).toEqual([undefined, spec.egress.slice(1)]);
   });
 
   test.for([
     [{ networkPolicy: { enabled: true } }, /needs networkPolicy.webhookFrom/],
     [{ ...EVERY_OBJECT, networkPolicy: { enabled: true, webhookFrom: PEERS } }, /needs networkPolicy.metricsFrom/],
     [{ serviceAccount: { name: "slotkeeper-cleanup" } }, /must not be slotkeeper-cleanup/],
+    [{ serviceAccount: { name: "slotkeeper-watchdog" } }, /must not be slotkeeper-watchdog/],
     [{ webhooks: { namespaceSelector: { team: "a" } } }, /team/],
     [{ replica: 3 }, /replica/],
     [{ config: { rules: { "max-pod": "warn" } } }, /max-pod/],

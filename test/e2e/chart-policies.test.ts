@@ -1,10 +1,9 @@
 import { expect } from "vitest";
 import { POLICY_KEYS } from "../../scripts/manifests/policy-keys.ts";
 import { type Api, collectionPath, type Manifest, objectPath } from "../support/cluster/api.ts";
-import { CHART, clientOf, helm, helmInstall, render, waitForPolicies } from "../support/cluster/chart.ts";
+import { clientOf, helmInstall, render, waitForPolicies } from "../support/cluster/chart.ts";
 import type { Cluster } from "../support/cluster/cluster.ts";
 import { claim, createNamespace, pod } from "../support/cluster/manifests.ts";
-import { succeeded } from "../support/cluster/processes.ts";
 import { test } from "../support/cluster/vitest.ts";
 import { waitFor } from "../support/cluster/wait.ts";
 import { runbookCommands } from "../support/runbook.ts";
@@ -221,6 +220,23 @@ test("the chart's account can write its own marks and nothing else, and nobody e
     "cleanup deletes another pod": [cleanup.delete(NEIGHBOUR), POD],
   });
 
+  const watchdog = attemptsOf(await clientOf(cluster, "ops", "slotkeeper-watchdog"));
+  const lease = {
+    apiVersion: "coordination.k8s.io/v1",
+    kind: "Lease",
+    metadata: { name: "slotkeeper", namespace: "ops" },
+  };
+  await expectEach({
+    "the watchdog sets a marker": [watchdog.patch(WEB, labels({ [MARKER]: "true" })), denied("only remove markers")],
+    "the watchdog taints": [watchdog.patch(PLAIN, tainting(...taints, TAINT)), denied("set its taint")],
+    "the watchdog holds": [watchdog.patch(PLAIN, annotations(HELD)), NOTE],
+    "the watchdog copies limits": [watchdog.patch(PLAIN, annotations({ [POLICY_KEYS.limitsCopy]: "s3=0" })), NOTE],
+    "the watchdog changes an image": [watchdog.patch(WEB, image), FIELD],
+    "the watchdog deletes another pod": [watchdog.delete(NEIGHBOUR), POD],
+    "the watchdog writes the Lease": [watchdog.patch(lease, {}), "no right"],
+    "the watchdog deletes the webhooks": [watchdog.delete(hooks), "no right"],
+  });
+
   // The limit that the docs state, and the value that closes it.
   expect(await as.delete(claims.unknown)).toBe(ALLOWED);
   await helmInstall(plane, "ops", { ...IDLE, config, admissionPolicy: { releaseClasses: ["local"] } });
@@ -238,45 +254,20 @@ test("the chart's account can write its own marks and nothing else, and nobody e
   expect(await Promise.all(others)).toEqual([ALLOWED, ALLOWED, ALLOWED]);
 });
 
-test("the upgrade that ends the marking keeps the rights to remove marks, and the next one drops them", async ({
-  cluster,
-}) => {
-  const { api, plane } = cluster;
-  const as = await install(cluster, { warnOnly: true, config: { launchAhead: true } });
-  const { taints } = (await api.get(objectPath(PLAIN))).spec;
-  const removals = async () =>
-    String(
-      await Promise.all([
-        as.patch(CARRIER, NO_MARKERS),
-        as.patch(MARKED, { ...UNMARKED, spec: { taints } }),
-        as.delete(FORECAST),
-      ]),
-    );
-  const [ALL, NONE] = [/^allowed,allowed,allowed$/, /^no right,no right,no right$/];
-  async function upgrade(...values: string[]) {
-    const args = ["upgrade", "release", CHART, "-n", "ops", "--reuse-values", ...values.flatMap((v) => ["--set", v])];
-    succeeded("helm upgrade", await helm(plane.binaries.helm, args, undefined, plane.kubeconfig));
-  }
-  expect(await removals()).toMatch(NONE);
-
-  await upgrade("warnOnly=false");
-  await upgrade("config.mode=off");
-  await until("markers to be denied", () => as.patch(WEB, labels({ [MARKER]: "true" })), /may only remove markers/);
-  await until("holds to be denied", () => as.patch(PLAIN, annotations(HELD)), /only while a rule is enforced/);
-  expect(await as.patch(PLAIN, { spec: { taints: [...taints, TAINT] } })).toEqual(denied("set its taint"));
-  expect(await as.patch(WEB, annotations(RELEASED))).toEqual(denied("change no annotation"));
-  expect(await as.create(forecast("new"))).toBe("no right");
-  expect(await removals()).toMatch(ALL);
+test("with every rule off, the server may still remove every mark, and may set none", async ({ cluster }) => {
+  const as = await install(cluster, { config: { mode: "off" } });
+  const { taints } = (await cluster.api.get(objectPath(PLAIN))).spec;
+  await expectEach({
+    "markers removed": [as.patch(CARRIER, NO_MARKERS), ALLOWED],
+    "a taint and a hold removed": [as.patch(MARKED, { ...UNMARKED, spec: { taints } }), ALLOWED],
+    "a forecast removed": [as.delete(FORECAST), ALLOWED],
+    "a marker": [as.patch(WEB, labels({ [MARKER]: "true" })), denied("only remove markers")],
+    "a hold": [as.patch(PLAIN, annotations(HELD)), denied("change no annotation")],
+    "a taint": [as.patch(PLAIN, { spec: { taints: [...taints, TAINT] } }), denied("set its taint")],
+    "the note of a release": [as.patch(WEB, annotations(RELEASED)), denied("change no annotation")],
+    "a forecast": [as.create(forecast("new")), "no right"],
+  });
   for (const kind of ["pods", "nodes"]) expect((await as.client.get(`/api/v1/${kind}`)).items).not.toEqual([]);
-
-  // The roles of 0.1.0 have the verbs, and no note of what they are for.
-  const role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/slotkeeper";
-  await api.send("PATCH", role, annotations({ "slotkeeper.io/writes": null }));
-  await upgrade();
-  expect(await removals()).toMatch(ALL);
-
-  await upgrade();
-  await until("the rights to go", removals, NONE);
 });
 
 test("the runbook's commands remove every mark with kubectl alone, and nothing else", async ({ cluster }) => {

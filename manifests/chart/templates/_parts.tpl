@@ -11,7 +11,14 @@
 {{- if eq $name "slotkeeper-cleanup" }}
   {{- fail "serviceAccount.name must not be slotkeeper-cleanup, which is the uninstall hook's account" }}
 {{- end }}
+{{- if eq $name "slotkeeper-watchdog" }}
+  {{- fail "serviceAccount.name must not be slotkeeper-watchdog, which is the watchdog's account" }}
+{{- end }}
 {{- $name }}
+{{- end }}
+
+{{- define "slotkeeper.watched" -}}
+{{- if dig "enabled" true (.Values.watchdog | default dict) }}true{{ end }}
 {{- end }}
 
 {{- define "slotkeeper.createsRoles" -}}
@@ -77,7 +84,7 @@ labels:
 {{- end }}
 {{- end }}
 
-{{/* What the server's pods and the cleanup pod share. */}}
+{{/* What the pods of the server, the watchdog and the cleanup share. */}}
 {{- define "slotkeeper.pod" -}}
 enableServiceLinks: false
 securityContext:
@@ -114,4 +121,23 @@ securityContext:
   {{- include "slotkeeper.overlaid" (list $own .Values.securityContext) | nindent 2 }}
 resources:
   {{- toYaml .Values.resources | nindent 2 }}
+{{- end }}
+
+{{/* Where the server and the watchdog may call. Takes the value networkPolicy. */}}
+{{- define "slotkeeper.egress" -}}
+- ports:
+    {{- range .apiServerPorts | default (list 443 6443 8443) }}
+    - port: {{ . }}
+    {{- end }}
+  {{- with .apiServerTo }}
+  to:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- /* Some clusters give pods the API server's name and not its address. */}}
+- ports:
+    - {port: 53, protocol: UDP}
+    - {port: 53, protocol: TCP}
+{{- with .extraEgress }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}

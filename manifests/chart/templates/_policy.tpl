@@ -48,12 +48,14 @@ spec:
   matchConditions:
     - name: is-slotkeeper
       expression: >-
-        request.userInfo.?username.orValue("") in {{ list $server (print $prefix "slotkeeper-cleanup") | toJson }}
+        request.userInfo.?username.orValue("") in {{ list $server (print $prefix "slotkeeper-cleanup") (print $prefix "slotkeeper-watchdog") | toJson }}
   variables:
-    {{- /* What this caller may add. Either account may always remove a mark. */}}
+    - name: isServer
+      expression: request.userInfo.username == {{ quote $server }}
+    {{- /* What this caller may add. Every account may always remove a mark. */}}
     - name: writes
       expression: >-
-        request.userInfo.username == {{ quote $server }} ? {{ include "slotkeeper.writes" $chart | splitList "," | compact | toJson }} : []
+        variables.isServer ? {{ include "slotkeeper.writes" $chart | splitList "," | compact | toJson }} : []
 {{- end }}
 
 {{/* Takes two maps and a list of fields, all in CEL. True if the maps differ in no other field. */}}

@@ -56,7 +56,8 @@
       message: slotkeeper may change no label of a node
     - expression: >-
         (variables.annotationsSet + variables.annotationsRemoved).all(k,
-        k == {{ quote $keys.limitsCopy }} || k in [{{ $hold }}, {{ $keep }}] && (variables.holds || variables.letsGo))
+        k == {{ quote $keys.limitsCopy }} && (variables.isServer || k in variables.annotationsRemoved) ||
+        k in [{{ $hold }}, {{ $keep }}] && (variables.holds || variables.letsGo))
       reason: Forbidden
       message: slotkeeper may change no annotation of a node but its own hold and limits, and set a hold only while a rule is enforced
     - expression: >-

@@ -36,6 +36,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]
     verbs: [get, list, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    resourceNames: [slotkeeper-removal]
+    verbs: [get, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -45,8 +49,12 @@ metadata:
 rules:
   - apiGroups: [apps]
     resources: [deployments/scale]
-    resourceNames: [slotkeeper]
+    resourceNames: [slotkeeper, slotkeeper-watchdog]
     verbs: [get, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    resourceNames: [slotkeeper-removal]
+    verbs: [get, delete]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [slotkeeper-tls]
@@ -99,5 +107,5 @@ spec:
       containers:
         - name: cleanup
           {{- include "slotkeeper.container" . | nindent 10 }}
-          args: [cleanup, --scale-down]
+          args: [cleanup, --scale-down{{ if include "slotkeeper.createsRoles" . }}, --remove-roles{{ end }}]
 {{- end }}

@@ -29,22 +29,8 @@ spec:
     {{- end }}
   egress:
     - ports:
-        {{- range $policy.apiServerPorts | default (list 443 6443 8443) }}
-        - port: {{ . }}
-        {{- end }}
-      {{- with $policy.apiServerTo }}
-      to:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-    - ports:
         - port: {{ .Values.port }}
       to:
         {{- list $replicas | toYaml | nindent 8 }}
-    {{- /* Some clusters give pods the API server's name and not its address. */}}
-    - ports:
-        - {port: 53, protocol: UDP}
-        - {port: 53, protocol: TCP}
-    {{- with $policy.extraEgress }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+    {{- include "slotkeeper.egress" $policy | nindent 4 }}
 {{- end }}

@@ -17,17 +17,7 @@
     {{- end }}
   {{- end }}
 {{- end }}
-{{- $rights := include "slotkeeper.rights" . | fromJsonArray }}
-{{- range include "slotkeeper.marksLeft" . | fromJsonArray }}
-  {{- $rights = concat $rights .removal }}
-  {{- /* The server lists a kind that it no longer watches, to find the marks on it. */}}
-  {{- $kind := get . "on" }}
-  {{- if not (has $kind (get $reads .group | default list)) }}
-    {{- $read := dict "group" .group "resource" $kind }}
-    {{- $rights = concat $rights (list (merge (dict "verb" "get") $read) (merge (dict "verb" "list") $read)) }}
-  {{- end }}
-{{- end }}
-{{- range $rights }}
+{{- range include "slotkeeper.rights" . | fromJsonArray }}
   {{- $scope := get $writes (ternary "namespace" "cluster" (.namespaced | default false)) }}
   {{- $key := list .resource .group | compact | join " " }}
   {{- $_ := set $scope $key (append (get $scope $key | default list) .verb | uniq | sortAlpha) }}
@@ -39,8 +29,6 @@ metadata:
   name: slotkeeper
   labels:
     {{- include "slotkeeper.labels" . | nindent 4 }}
-  annotations:
-    slotkeeper.io/writes: {{ include "slotkeeper.writes" . | default "nothing" | quote }}
 rules:
   {{- range $group, $resources := $reads }}
   - apiGroups: [{{ quote $group }}]

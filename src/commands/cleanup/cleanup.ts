@@ -1,23 +1,35 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { hasStatus, pathOf } from "../../kube/api.ts";
-import { DEPLOYMENTS, LEASES, MANAGED_BY, NAME, SECRET_NAME, SECRETS, WEBHOOK_PATHS } from "../../kube/installation.ts";
+import { type Api, hasStatus, pathOf } from "../../kube/api.ts";
+import {
+  DEPLOYMENTS,
+  LEASES,
+  MANAGED_BY,
+  NAME,
+  REMOVAL_NAME,
+  SECRET_NAME,
+  SECRETS,
+  WATCHDOG_NAME,
+  WEBHOOK_PATHS,
+} from "../../kube/installation.ts";
 import { objectsOf } from "../../kube/live-cluster.ts";
 import { labelledSchema } from "../../model/fields.ts";
-import { KINDS } from "../../model/kinds.ts";
 import { isTerminal } from "../../model/pod.ts";
 import { messageOf, parseAs } from "../../model/unreadable.ts";
-import { MARKED_KINDS } from "../../steering/index.ts";
-import { LIMITS_COPY, limitCopy } from "../../steering/limit.ts";
 import type { SweepOptions } from "../../steering/sweep.ts";
-import { open, sweep } from "../../steering/sweep.ts";
+import { sweep } from "../../steering/sweep.ts";
 
 export interface CleanupOptions extends SweepOptions {
+  readonly api: Api;
   /** Stop the chart's Deployment first: running replicas would put everything back. */
   readonly scaleDown: boolean;
+  /** Remove the roles that the chart tells Helm to keep, so that they outlast a rollback. */
+  readonly removeRoles: boolean;
 }
 
 const STOP_TIMEOUT_MS = 90_000;
+
+const ROLE_KINDS = ["ClusterRoleBinding", "ClusterRole", "RoleBinding", "Role"];
 
 const scaleSchema = z.object({
   spec: z.object({ replicas: z.number().default(0) }),
@@ -33,35 +45,27 @@ export class Cleanup {
   }
 
   async run(): Promise<void> {
-    const { namespace, scaleDown } = this.#options;
+    const { namespace, scaleDown, removeRoles } = this.#options;
     for (const [kind, path] of Object.entries(WEBHOOK_PATHS)) await this.#delete(`${kind} ${NAME}`, path, false);
-    if (scaleDown) await this.#attempt(`the replicas of Deployment ${namespace}/${NAME}`, () => this.#stopReplicas());
-    for (const kind of MARKED_KINDS) await open(kind, this.#options);
-    // Without the right to CSINodes, the copies are all that tells this run and the next that limits are left.
-    const spared = (await this.#mayListCsiNodes()) ? undefined : limitCopy;
-    for (const kind of MARKED_KINDS) {
-      // A cluster without volume limits takes no such right.
-      if (kind === "CSINode" && spared && !(await this.#showsLimits().catch(() => true))) continue;
-      await this.#attempt(`the marks on ${KINDS[kind].plural}`, () => sweep(kind, { ...this.#options, spared }));
-    }
+    if (scaleDown) await this.#attempt(`the replicas of Deployment ${namespace}/${NAME}`, () => this.#stop(NAME));
+    await sweep(this.#options);
+    if (scaleDown)
+      await this.#attempt(`the replicas of Deployment ${namespace}/${WATCHDOG_NAME}`, () => this.#stopWatchdog());
     await this.#delete(`Secret ${namespace}/${SECRET_NAME}`, pathOf(SECRETS, namespace, SECRET_NAME), true);
     await this.#delete(`Lease ${namespace}/${NAME}`, pathOf(LEASES, namespace, NAME), false);
-  }
-
-  #mayListCsiNodes(): Promise<boolean> {
-    return objectsOf(this.#options.api, "CSINode")
-      .next()
-      .then(
-        () => true,
-        (error: unknown) => !hasStatus(error, 403),
-      );
-  }
-
-  async #showsLimits(): Promise<boolean> {
-    for await (const nodes of objectsOf(this.#options.api, "Node")) {
-      if (nodes.some(({ annotations }) => LIMITS_COPY in annotations)) return true;
+    for (const kind of removeRoles ? ROLE_KINDS : []) {
+      const endpoint = { group: "rbac.authorization.k8s.io", version: "v1", plural: `${kind.toLowerCase()}s` };
+      const path = pathOf(endpoint, kind.startsWith("Cluster") ? "" : namespace, REMOVAL_NAME);
+      await this.#delete(`${kind} ${REMOVAL_NAME}`, path, false);
     }
-    return false;
+  }
+
+  /** It puts nothing back, so an account that may stop only the server has not failed. */
+  #stopWatchdog(): Promise<boolean> {
+    return this.#stop(WATCHDOG_NAME).catch((error: unknown) => {
+      if (hasStatus(error, 403)) return false;
+      throw error;
+    });
   }
 
   /** `work` resolves to whether there was something to remove. */
@@ -85,9 +89,9 @@ export class Cleanup {
     });
   }
 
-  async #stopReplicas(): Promise<boolean> {
+  async #stop(name: string): Promise<boolean> {
     const { api, namespace, dryRun } = this.#options;
-    const path = `${pathOf(DEPLOYMENTS, namespace, NAME)}/scale`;
+    const path = `${pathOf(DEPLOYMENTS, namespace, name)}/scale`;
     const { spec, status } = parseAs("the Deployment", scaleSchema, await api.call("GET", path));
     if (spec.replicas > 0) await this.#write("PATCH", path, { spec: { replicas: 0 } });
     for (const until = Date.now() + STOP_TIMEOUT_MS; !dryRun; await sleep(500)) {

@@ -9,12 +9,14 @@ export interface CleanupFlags {
   readonly namespace?: string;
   readonly dryRun?: boolean;
   readonly scaleDown?: boolean;
+  readonly removeRoles?: boolean;
 }
 
 export async function cleanup({
   kubeconfig,
   dryRun = false,
   scaleDown = false,
+  removeRoles = false,
   ...flags
 }: CleanupFlags): Promise<void> {
   const api = new Api(await loadCredentials(kubeconfig, flags.context));
@@ -28,7 +30,7 @@ export async function cleanup({
       process.exitCode = 1;
     }
   };
-  await new Cleanup({ api, namespace, dryRun, scaleDown, report }).run();
+  await new Cleanup({ api, namespace, dryRun, scaleDown, removeRoles, report }).run();
   if (reports === 0)
     print(
       process.stdout,

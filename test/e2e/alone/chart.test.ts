@@ -187,7 +187,7 @@ test("as the chart's service account every rule works, warn removes the marks, a
   const marked = () => cluster.pods.all().filter((each) => markersOf(each).length > 0);
   /** An upgrade that leaves the Service on loopback. */
   async function switchTo(warnOnly: boolean) {
-    const objects = await render(plane.binaries.helm, { ...values, warnOnly, rbac: { keepRemovalRights: warnOnly } });
+    const objects = await render(plane.binaries.helm, { ...values, warnOnly });
     const items = objects.filter(({ kind = "" }) => /(ConfigMap|Role|AdmissionPolicy)$/.test(kind));
     const list = JSON.stringify({ apiVersion: "v1", kind: "List", items });
     succeeded("kubectl apply", await plane.kubectl(["apply", "-f", "-"], list));
@@ -213,7 +213,7 @@ test("as the chart's service account every rule works, warn removes the marks, a
   await api.patch(hook, { status: { phase: "Succeeded" } }, "status");
   succeeded("helm uninstall", await uninstall);
   await waitFor("the marks to go", () => !isTainted() && marked().length === 0);
-  const kinds = "secret,lease,sa,role,clusterrole,deploy,job,validatingadmissionpolicy";
+  const kinds = "secret,lease,sa,role,rolebinding,clusterrole,clusterrolebinding,deploy,job,validatingadmissionpolicy";
   const left = await plane.kubectl(["get", kinds, "-n", "ops", "-o", "name"]);
   expect(succeeded("kubectl get", left).stdout).not.toContain("slotkeeper");
 });

@@ -1,0 +1,57 @@
+import { setFlagsFromString } from "node:v8";
+import { pino } from "pino";
+import { Api, pathOf } from "../../kube/api.ts";
+import { LEASES, NAME } from "../../kube/installation.ts";
+import type { Sighting } from "../../leader/vacancy.ts";
+import { SYSTEM_CLOCK } from "../../model/clock.ts";
+import { InputError } from "../../model/errors.ts";
+import { sweep } from "../../steering/sweep.ts";
+import { inertLines } from "../terminal.ts";
+import { lightCredentials } from "./credentials.ts";
+import { keepWatch } from "./watchdog.ts";
+
+export interface WatchdogFlags {
+  readonly kubeconfig?: string;
+  readonly namespace?: string;
+}
+
+const READ_TIMEOUT_MS = 3000;
+
+/** A young generation that does not grow, early collections, and none of the compilers, whose code alone takes 10 MiB. */
+const SMALL_HEAP = [
+  "--semi-space-growth-factor=1",
+  "--optimize-for-size",
+  "--no-allocation-site-pretenuring",
+  "--no-opt",
+  "--no-maglev",
+  "--no-sparkplug",
+];
+
+export async function watchdog(flags: WatchdogFlags): Promise<void> {
+  for (const flag of SMALL_HEAP) setFlagsFromString(flag);
+  // No Lease is ever found in such a namespace, so the marks of a healthy server would be lifted.
+  if (flags.namespace !== undefined && !/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(flags.namespace))
+    throw new InputError(`--namespace is not the name of a namespace: ${JSON.stringify(flags.namespace)}`);
+  const stopping = new AbortController();
+  for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => stopping.abort());
+  const log = pino({
+    base: null,
+    hooks: { streamWrite: inertLines },
+    timestamp: pino.stdTimeFunctions.isoTime,
+    formatters: { level: (level) => ({ level }) },
+  });
+  const api = new Api(await lightCredentials(flags.kubeconfig));
+  const namespace = flags.namespace ?? api.credentials.namespace ?? "default";
+
+  async function readLease(): Promise<Sighting | undefined> {
+    const lease = await api.get(pathOf(LEASES, namespace, NAME), AbortSignal.timeout(READ_TIMEOUT_MS));
+    return (lease as { readonly spec?: Sighting } | undefined)?.spec;
+  }
+
+  log.info({ cluster: api.credentials.server.origin, lease: `${namespace}/${NAME}` }, "watching the Lease");
+  await keepWatch(
+    { clock: SYSTEM_CLOCK, log, readLease, sweep: (options) => sweep({ ...options, api, namespace }) },
+    stopping.signal,
+  );
+  api.close();
+}

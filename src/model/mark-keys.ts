@@ -1,0 +1,60 @@
+/** The names under which marks are written. The watchdog loads this file, so it imports nothing. */
+
+/** How the keys of the labels on a carrier start. */
+export const MARKER = {
+  /** The node lacks room for this need. */
+  full: "slotkeeper.io/full.",
+  /** The node lacks free disks of this class. */
+  noDisk: "slotkeeper.io/no-disk",
+  /** The node shows one of several markers. It lets a pod avoid them all with one term. */
+  any: "slotkeeper.io/any.",
+  /** A pass: the node runs companions that a pod with these mounts would share, and has room for the rest. */
+  mount: "slotkeeper.io/mount.",
+  /** A pass for one pod: it is on the node already, or can go nowhere else. */
+  pod: "slotkeeper.io/pod.",
+  /** A pass for every pod that could preempt this carrier. */
+  preemptible: "slotkeeper.io/preemptible",
+} as const;
+
+const PREFIXES = Object.values(MARKER);
+
+/** Whether a label is one that a carrier may show. */
+export function isMarker(key: string): boolean {
+  return PREFIXES.some((prefix) => key.startsWith(prefix));
+}
+
+/** Says that the node's do-not-disrupt annotation is ours, and so ours to remove. */
+export const HOLD = "slotkeeper.io/holds-node";
+
+/** On a forecast pod: as a label to find it by, and as an annotation that names its claim. */
+export const FORECAST = "slotkeeper.io/forecast";
+
+/** On a Node, a copy of its limits. Karpenter reads a CSINode only when its Node changes. */
+export const LIMITS_COPY = "slotkeeper.io/volume-limits";
+
+/** More volumes than any node has. Only a count that rises wakes waiting pods, and Karpenter may keep the last one. */
+export const OPEN = 1_000_000;
+
+/** With a driver's name, an annotation on a CSINode. Its value is our count, and after a slash the driver's own if any. */
+export const LIMIT_PREFIX = "volume-limit.slotkeeper.io/";
+
+/** How many volumes of one driver a node takes. */
+export interface VolumeCount {
+  readonly driver: string;
+  /** As the scheduler sees it. Undefined is no limit. */
+  readonly count: number | undefined;
+  /** What the driver itself reported. */
+  readonly own: number | undefined;
+  /** Whether `count` is one that we wrote. It is not once the kubelet has written again. */
+  readonly isOurs: boolean;
+}
+
+export function limitRecord(count: number, own: number | undefined): string {
+  return own === undefined ? String(count) : `${count}/${own}`;
+}
+
+export function volumeCount(driver: string, count: number | undefined, record: string | undefined): VolumeCount {
+  const [, written, own] = /^(\d+)(?:\/(\d+))?$/.exec(record ?? "") ?? [];
+  if (Number(written) !== count) return { driver, count, own: count, isOurs: false };
+  return { driver, count, own: own === undefined ? undefined : Number(own), isOurs: true };
+}

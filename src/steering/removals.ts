@@ -1,0 +1,116 @@
+/** How each kind of mark is taken off. The watchdog loads this file, so it reads objects as they come, without zod. */
+import { DO_NOT_DISRUPT } from "../model/labels.ts";
+import {
+  FORECAST,
+  HOLD,
+  isMarker,
+  LIMIT_PREFIX,
+  LIMITS_COPY,
+  limitRecord,
+  OPEN,
+  volumeCount,
+} from "../model/mark-keys.ts";
+import { OWN_TAINTS } from "../model/taints.ts";
+
+/** The fields of a Pod, a Node or a CSINode in which a mark can be. The API server has validated them. */
+export interface Bearer {
+  readonly metadata: {
+    readonly name: string;
+    readonly namespace?: string;
+    readonly resourceVersion?: string;
+    readonly labels?: Readonly<Record<string, string>>;
+    readonly annotations?: Readonly<Record<string, string>>;
+  };
+  readonly spec?: {
+    readonly nodeName?: string;
+    readonly taints?: readonly { readonly key: string }[];
+    readonly drivers?: readonly { readonly name: string; readonly allocatable?: { readonly count?: number } }[] | null;
+  };
+}
+
+/** The call that takes marks off an object. */
+export interface Removal {
+  /** As in "Removed the markers of Pod kube-system/proxy". */
+  readonly what: string;
+  readonly method: "PATCH" | "DELETE";
+  readonly body?: object;
+}
+
+function without(keys: readonly string[]): Record<string, null> {
+  return Object.fromEntries(keys.map((key) => [key, null]));
+}
+
+export function markers({ metadata: { namespace, name, labels = {} } }: Bearer): Removal | undefined {
+  const keys = Object.keys(labels).filter(isMarker);
+  if (keys.length === 0) return undefined;
+  return {
+    what: `the markers of Pod ${namespace}/${name}`,
+    method: "PATCH",
+    body: { metadata: { labels: without(keys) } },
+  };
+}
+
+/** For a pod in slotkeeper's own namespace. */
+export function forecast({ metadata: { namespace, name, labels }, spec }: Bearer): Removal | undefined {
+  return spec?.nodeName || !labels?.[FORECAST]
+    ? undefined
+    : { what: `forecast Pod ${namespace}/${name}`, method: "DELETE" };
+}
+
+export function showsLimits({ metadata }: Bearer): boolean {
+  return metadata.annotations?.[LIMITS_COPY] !== undefined;
+}
+
+/** The taint, the hold and the copy of the limits, in one write. It is good only for this version of the node. */
+export function nodeMarks(node: Bearer, keepsCopy: boolean): Removal | undefined {
+  const { name, resourceVersion, annotations = {} } = node.metadata;
+  const hold = HOLD in annotations ? [HOLD, ...(annotations[DO_NOT_DISRUPT] === "true" ? [DO_NOT_DISRUPT] : [])] : [];
+  const keys = showsLimits(node) && !keepsCopy ? [...hold, LIMITS_COPY] : hold;
+  const taints = node.spec?.taints?.filter(({ key }) => !OWN_TAINTS.includes(key));
+  const isTainted = taints?.length !== node.spec?.taints?.length;
+  if (keys.length === 0 && !isTainted) return undefined;
+  const body = { metadata: { resourceVersion, annotations: without(keys) }, ...(isTainted && { spec: { taints } }) };
+  return { what: `the marks of Node ${name}`, method: "PATCH", body };
+}
+
+function recordPath(key: string): string {
+  return `/metadata/annotations/${key.replace("/", "~1")}`;
+}
+
+/** The counts that we wrote. A driver has no other address than its position. */
+function ownCounts({ metadata, spec }: Bearer) {
+  return (spec?.drivers ?? []).flatMap(({ name, allocatable }, position) => {
+    const key = LIMIT_PREFIX + name;
+    const { count, own, isOurs } = volumeCount(name, allocatable?.count, metadata.annotations?.[key]);
+    return isOurs ? [{ key, count, own, path: `/spec/drivers/${position}/allocatable` }] : [];
+  });
+}
+
+function csiNodePatch({ metadata }: Bearer, changes: readonly object[]): Removal | undefined {
+  if (changes.length === 0) return undefined;
+  const body = [{ op: "add", path: "/metadata/resourceVersion", value: metadata.resourceVersion }, ...changes];
+  return { what: `the volume limits of CSINode ${metadata.name}`, method: "PATCH", body };
+}
+
+/** Raises each limit as far as it goes. The scheduler does not retry a pod when a limit is merely removed. */
+export function opening(csiNode: Bearer): Removal | undefined {
+  const closed = ownCounts(csiNode).filter(({ count, own }) => count !== (own ?? OPEN));
+  return csiNodePatch(
+    csiNode,
+    closed.flatMap(({ key, own, path }) => [
+      { op: "add", path, value: { count: own ?? OPEN } },
+      { op: "add", path: recordPath(key), value: limitRecord(own ?? OPEN, own) },
+    ]),
+  );
+}
+
+/** Puts back each driver's own count, and drops our records. */
+export function limits(csiNode: Bearer): Removal | undefined {
+  const records = Object.keys(csiNode.metadata.annotations ?? {}).filter((key) => key.startsWith(LIMIT_PREFIX));
+  return csiNodePatch(csiNode, [
+    ...ownCounts(csiNode).map(({ own, path }) =>
+      own === undefined ? { op: "remove", path } : { op: "add", path, value: { count: own } },
+    ),
+    ...records.map((key) => ({ op: "remove", path: recordPath(key) })),
+  ]);
+}
