@@ -1,6 +1,6 @@
 import { type Api, hasStatus, pathOf } from "../kube/api.ts";
 import { RemoteError } from "../kube/faults.ts";
-import { type Listing, pagesOf } from "../kube/pages.ts";
+import { type Listing, pagesOf, whileAlive } from "../kube/pages.ts";
 import { messageOf } from "../model/errors.ts";
 import { FORECAST } from "../model/mark-keys.ts";
 import type { ControllerOptions } from "./kind.ts";
@@ -22,6 +22,7 @@ const KINDS = Object.keys(BEARERS) as readonly Kind[];
 const DAEMON = "pod-template-generation";
 
 const PAGE_BYTES = 256 * 1024;
+const WRITE_TIMEOUT_MS = 10_000;
 const AT_ONCE = 16;
 const CONFLICT_ATTEMPTS = 5;
 
@@ -56,7 +57,9 @@ async function remove(
     for (let attempt = 1; call && !dryRun; attempt++) {
       if (signal?.aborted) return;
       try {
-        await api.bytes(call.method, path, { body: call.body });
+        const { method, body } = call;
+        // Unlike the client's own timeout, this one leaves no timer behind, of which there would be thousands.
+        await whileAlive(WRITE_TIMEOUT_MS, undefined, (signal) => api.bytes(method, path, { body, signal }));
         break;
       } catch (error) {
         if (!hasStatus(error, 409) || attempt === CONFLICT_ATTEMPTS) throw error;

@@ -1,6 +1,5 @@
-import { setFlagsFromString } from "node:v8";
 import { pino } from "pino";
-import { Api, pathOf } from "../../kube/api.ts";
+import { pathOf } from "../../kube/api.ts";
 import { LEASES, NAME } from "../../kube/installation.ts";
 import type { Sighting } from "../../leader/vacancy.ts";
 import { SYSTEM_CLOCK } from "../../model/clock.ts";
@@ -8,6 +7,7 @@ import { InputError } from "../../model/errors.ts";
 import { sweep } from "../../steering/sweep.ts";
 import { inertLines } from "../terminal.ts";
 import { lightCredentials } from "./credentials.ts";
+import { FrugalApi } from "./frugal-api.ts";
 import { keepWatch } from "./watchdog.ts";
 
 export interface WatchdogFlags {
@@ -17,18 +17,7 @@ export interface WatchdogFlags {
 
 const READ_TIMEOUT_MS = 3000;
 
-/** A young generation that does not grow, early collections, and none of the compilers, whose code alone takes 10 MiB. */
-const SMALL_HEAP = [
-  "--semi-space-growth-factor=1",
-  "--optimize-for-size",
-  "--no-allocation-site-pretenuring",
-  "--no-opt",
-  "--no-maglev",
-  "--no-sparkplug",
-];
-
 export async function watchdog(flags: WatchdogFlags): Promise<void> {
-  for (const flag of SMALL_HEAP) setFlagsFromString(flag);
   // No Lease is ever found in such a namespace, so the marks of a healthy server would be lifted.
   if (flags.namespace !== undefined && !/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(flags.namespace))
     throw new InputError(`--namespace is not the name of a namespace: ${JSON.stringify(flags.namespace)}`);
@@ -40,7 +29,7 @@ export async function watchdog(flags: WatchdogFlags): Promise<void> {
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (level) => ({ level }) },
   });
-  const api = new Api(await lightCredentials(flags.kubeconfig));
+  const api = new FrugalApi(await lightCredentials(flags.kubeconfig));
   const namespace = flags.namespace ?? api.credentials.namespace ?? "default";
 
   async function readLease(): Promise<Sighting | undefined> {
