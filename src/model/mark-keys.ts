@@ -8,9 +8,9 @@ export const MARKER = {
   noDisk: "slotkeeper.io/no-disk",
   /** The node shows one of several markers. It lets a pod avoid them all with one term. */
   any: "slotkeeper.io/any.",
-  /** A pass: the node runs companions that a pod with these mounts would share, and has room for the rest. */
+  /** A pass: the node runs the companion that a pod with this mount would share. */
   mount: "slotkeeper.io/mount.",
-  /** A pass for one pod: it is on the node already, or can go nowhere else. */
+  /** A pass for one pod: it is on the node already, can go nowhere else, or could start there. */
   pod: "slotkeeper.io/pod.",
   /** A pass for every pod that could preempt this carrier. */
   preemptible: "slotkeeper.io/preemptible",

@@ -10,7 +10,7 @@ import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { first } from "../model/derived.ts";
 import { digest } from "../model/digest.ts";
-import { keyOf, labelledSchema, NONE } from "../model/fields.ts";
+import { labelledSchema, NONE } from "../model/fields.ts";
 import { claimKeysOf } from "../model/indexes.ts";
 import { NODE_POOL } from "../model/labels.ts";
 import type { Labels } from "../model/placement.ts";
@@ -200,17 +200,12 @@ function controller({ engine, api, namespace }: ControllerOptions): Controller {
 const LAUNCHING = { for: "forecast", when: "enforced-everywhere", namespaced: true, setting: ["launchAhead"] } as const;
 
 /** Shows the autoscaler the companions of Unschedulable pods, so that one wave of launches has room for both. */
-export const forecast: MarkKind<"Pod"> = {
+export const forecast: MarkKind = {
   name: "forecast",
-  on: "Pod",
   rights: [
     { resource: "pods", verb: "delete", removes: true, ...LAUNCHING },
     { resource: "pods", verb: "create", ...LAUNCHING },
     { resource: "pods/status", verb: "patch", ...LAUNCHING },
   ],
   controller,
-  removal: (pod, namespace) =>
-    pod.namespace === namespace && FORECAST in pod.labels && !pod.nodeName
-      ? { what: `forecast Pod ${keyOf(pod)}`, method: "DELETE" }
-      : undefined,
 };

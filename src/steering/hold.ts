@@ -91,13 +91,8 @@ function controller(options: ControllerOptions): Controller {
 }
 
 /** Karpenter's do-not-disrupt annotation on a node. */
-export const hold: MarkKind<"Node"> = {
+export const hold: MarkKind = {
   name: "hold",
-  on: "Node",
   rights: [{ for: "hold", resource: "nodes", verb: "patch", when: "enforced", removes: true }],
   controller,
-  removal(node) {
-    const body = holdPatch(node, false);
-    return body && { what: `the taint or hold of Node ${node.name}`, method: "PATCH", body };
-  },
 };

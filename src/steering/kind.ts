@@ -3,7 +3,6 @@ import type { Engine } from "../engine/engine.ts";
 import type { Api } from "../kube/api.ts";
 import { NONE } from "../model/fields.ts";
 import type { Finding } from "../model/finding.ts";
-import type { Kind, Objects } from "../model/kinds.ts";
 import type { Node } from "../model/node.ts";
 import type { Right } from "../model/rights.ts";
 import type { Change } from "../model/view.ts";
@@ -25,27 +24,12 @@ export interface ControllerOptions {
   record(finding: Finding): void;
 }
 
-/** The call that takes a mark off an object. */
-export interface Removal {
-  /** As in "Removed the markers of Pod kube-system/proxy". */
-  readonly what: string;
-  readonly method: "PATCH" | "DELETE";
-  readonly body?: object;
-}
-
-/** A kind of mark: how it is planned and written, and how `cleanup` removes it. */
-export interface MarkKind<K extends Kind = Kind> {
+/** A kind of mark, and how it is planned and written. `removals.ts` says how it is taken off without a server. */
+export interface MarkKind {
   /** Under this name a rule asks for it. */
   readonly name: keyof Marks;
-  /** The kind of object that bears it. */
-  readonly on: K;
   readonly rights: readonly Right[];
-  /** Absent if another kind's controller writes this one too. */
-  controller?(options: ControllerOptions): Controller;
-  /** A patch that must come some time before the removal, if the object needs one. */
-  opening?(object: Objects[K]): object | undefined;
-  /** Undefined if the object does not bear it. `namespace` is slotkeeper's own. */
-  removal(object: Objects[K], namespace: string): Removal | undefined;
+  controller(options: ControllerOptions): Controller;
 }
 
 /**

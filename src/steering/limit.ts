@@ -110,33 +110,12 @@ function controller(options: ControllerOptions): Controller {
 
 const LIMITING = { for: "limit", verb: "patch", when: "enforced", unlessOff: "volumeLimits", removes: true } as const;
 
-function everyDriver({ limited }: CsiNode, count: number | undefined): Map<string, number | undefined> {
-  return new Map(limited.map((driver) => [driver, count]));
-}
-
 /** A CSINode's count of the volumes that its node takes. The scheduler and the autoscalers obey it for every pod. */
-export const limit: MarkKind<"CSINode"> = {
+export const limit: MarkKind = {
   name: "limit",
-  on: "CSINode",
-  rights: [{ group: "storage.k8s.io", resource: "csinodes", ...LIMITING }],
+  rights: [
+    { group: "storage.k8s.io", resource: "csinodes", ...LIMITING },
+    { resource: "nodes", ...LIMITING },
+  ],
   controller,
-  opening: (csiNode) => {
-    const closed = csiNode.counts.filter(isClosed);
-    return limitPatch(csiNode, new Map(closed.map(({ driver }) => [driver, OPEN])));
-  },
-  removal(csiNode) {
-    const body = limitPatch(csiNode, everyDriver(csiNode, undefined));
-    return body && { what: `the volume limits of CSINode ${csiNode.name}`, method: "PATCH", body };
-  },
-};
-
-/** The part of a limit that is on the Node. The limit's controller writes it. */
-export const limitCopy: MarkKind<"Node"> = {
-  name: "limit",
-  on: "Node",
-  rights: [{ resource: "nodes", ...LIMITING }],
-  removal(node) {
-    const body = copyPatch(node, undefined);
-    return body && { what: `the copy of the volume limits on Node ${node.name}`, method: "PATCH", body };
-  },
 };

@@ -159,13 +159,8 @@ function controller(options: ControllerOptions): Controller {
 }
 
 /** A label on a node's carrier, which keeps off the pods that have a term against it. */
-export const marker: MarkKind<"Pod"> = {
+export const marker: MarkKind = {
   name: "marker",
-  on: "Pod",
   rights: [{ for: "marker", resource: "pods", verb: "patch", when: "enforced", removes: true }],
   controller,
-  removal(pod) {
-    const labels = labelChanges(pod, {});
-    return labels && { what: `the markers of Pod ${keyOf(pod)}`, method: "PATCH", body: { metadata: { labels } } };
-  },
 };

@@ -176,16 +176,11 @@ function controller(options: ControllerOptions): Controller {
 }
 
 /** A taint on a node that is full for nearly every pod. */
-export const taint: MarkKind<"Node"> = {
+export const taint: MarkKind = {
   name: "taint",
-  on: "Node",
   rights: [
     { for: "taint", resource: "nodes", verb: "patch", when: "enforced", removes: true },
     { for: "taint", resource: "pods", verb: "patch", when: "enforced" },
   ],
   controller,
-  removal(node) {
-    const body = taintPatch(node, undefined);
-    return body && { what: `the taint or hold of Node ${node.name}`, method: "PATCH", body };
-  },
 };

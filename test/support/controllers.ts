@@ -72,7 +72,8 @@ export function controlled(manifests, config = {}, fails = (_call) => false) {
     return objects.get(path);
   }
 
-  async function bytes(_method, url) {
+  async function bytes(method, url, options) {
+    if (method !== "GET") return Buffer.from(JSON.stringify((await call(method, url, options)) ?? {}));
     const items = [...objects].flatMap(([path, object]) =>
       path.includes(`/${/(\w+)\?/.exec(url)[1]}/`) ? object : [],
     );
@@ -88,7 +89,7 @@ export function controlled(manifests, config = {}, fails = (_call) => false) {
   onTestFinished(() => controllers.stop());
   const get = (kind, name, namespace = "") => objects.get(pathTo(kind, namespace, name));
   return {
-    ...{ engine, controllers, events, calls, add, remove, get },
+    ...{ api, engine, controllers, events, calls, add, remove, get },
     pass: (seconds = 0) => clock.pass(seconds * 1000),
     all: (kind) => [...objects.values()].filter((object) => object.kind === kind),
     marksOn: (name) => ({

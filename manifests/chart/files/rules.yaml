@@ -34,14 +34,14 @@ rules:
         namespaced: true
         setting:
           - launchAhead
-      - resource: nodes
+      - group: storage.k8s.io
+        resource: csinodes
         for: limit
         verb: patch
         when: enforced
         unlessOff: volumeLimits
         removes: true
-      - group: storage.k8s.io
-        resource: csinodes
+      - resource: nodes
         for: limit
         verb: patch
         when: enforced

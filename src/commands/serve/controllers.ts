@@ -58,7 +58,7 @@ export class Controllers {
     const paused = (): boolean => !mayAct() || engine.cluster.staleness() !== undefined;
     const run = (each: Controller | undefined): Reconciler[] =>
       each ? [new Reconciler(each, { paused, log, clock })] : [];
-    const marking = MARK_KINDS.flatMap((kind) => run(kind.controller?.(options)));
+    const marking = MARK_KINDS.flatMap((kind) => run(kind.controller(options)));
     this.#reconcilers = [...marking, ...controllers.flatMap(run)];
     this.expected = new ExpectedPods(
       engine.cluster,
