@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { Pool } from "undici";
 import { pathOf } from "../src/kube/api.ts";
 import { PAGE_SIZE } from "../src/kube/pages.ts";
-import { KINDS } from "../src/model/kinds.ts";
+import { KINDS } from "../src/objects/kinds.ts";
 import { atMost, inTurns } from "./reviews.ts";
 import { cpuMsOf, median, type Result, type Rig } from "./rig.ts";
 

@@ -2,10 +2,10 @@ import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { parseAllDocuments, stringify } from "yaml";
 import { NAME } from "../../src/kube/installation.ts";
-import { KINDS } from "../../src/model/kinds.ts";
+import { KINDS } from "../../src/objects/kinds.ts";
 import { RULES } from "../../src/rules/index.ts";
+import { webhookConfigurations } from "../../src/server/webhooks.ts";
 import { MARK_KINDS } from "../../src/steering/index.ts";
-import { webhookConfigurations } from "../../src/webhook/webhooks.ts";
 import { POLICY_KEYS } from "./policy-keys.ts";
 import { valuesSchema } from "./values-schema.ts";
 

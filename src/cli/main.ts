@@ -3,7 +3,7 @@ import { inspect } from "node:util";
 import { CommanderError } from "commander";
 import { program } from "../commands/program.ts";
 import { print } from "../commands/terminal.ts";
-import { InputError } from "../model/errors.ts";
+import { InputError } from "../plumbing/errors.ts";
 
 // A reader such as `head` may leave before we have finished.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {

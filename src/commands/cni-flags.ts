@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Config } from "../config/schema.ts";
-import { InputError } from "../model/errors.ts";
+import { InputError } from "../plumbing/errors.ts";
 
 type Cni = NonNullable<Config["cni"]>;
 

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { BUILT_IN_DRIVERS, type ConfiguredDriver, type Driver } from "../capacity/drivers/table.ts";
-import { millicores, units } from "../model/fields.ts";
-import { NO_REQUESTS } from "../model/requests.ts";
-import { didYouMean } from "../model/spelling.ts";
+import { BUILT_IN_DRIVERS, type ConfiguredDriver, type Driver } from "../cluster/drivers/table.ts";
+import { millicores, units } from "../objects/fields.ts";
+import { NO_REQUESTS } from "../objects/requests.ts";
+import { didYouMean } from "../plumbing/spelling.ts";
 
 const row = z.strictObject({
   enabled: z

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { FileError, outlineAt } from "../manifests/document.ts";
-import { parseDocuments } from "../manifests/parse.ts";
-import { didYouMean } from "../model/spelling.ts";
-import { formatPath, InputError } from "../model/unreadable.ts";
+import { FileError, outlineAt } from "../input/document.ts";
+import { parseDocuments } from "../input/parse.ts";
+import { formatPath, InputError } from "../objects/unreadable.ts";
+import { didYouMean } from "../plumbing/spelling.ts";
 
 interface JsonSchema {
   readonly properties?: Readonly<Record<string, JsonSchema>>;

@@ -1,11 +1,11 @@
-import { nodeOf } from "../capacity/storage/claims.ts";
-import { first } from "../model/derived.ts";
-import { keyOf } from "../model/fields.ts";
-import { claimKeysOf } from "../model/indexes.ts";
-import { SELECTED_NODE } from "../model/labels.ts";
-import type { Pod } from "../model/pod.ts";
-import type { Volume } from "../model/storage.ts";
-import type { Change, ClusterView } from "../model/view.ts";
+import { nodeOf } from "../cluster/storage/claims.ts";
+import { keyOf } from "../objects/fields.ts";
+import { SELECTED_NODE } from "../objects/labels.ts";
+import type { Pod } from "../objects/pod.ts";
+import type { Volume } from "../objects/storage.ts";
+import { first } from "../store/derived.ts";
+import { claimKeysOf } from "../store/indexes.ts";
+import type { Change, ClusterView } from "../store/view.ts";
 
 type Names = (string | undefined)[];
 

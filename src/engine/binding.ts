@@ -1,8 +1,8 @@
-import { type Ledger, ledgerOf } from "../capacity/ledger/ledger.ts";
-import type { Moment } from "../capacity/ledger/reservations.ts";
-import type { Need } from "../capacity/ledger/tally.ts";
-import type { Node } from "../model/node.ts";
-import type { Pod } from "../model/pod.ts";
+import { type Ledger, ledgerOf } from "../ledger/ledger.ts";
+import type { Moment } from "../ledger/reservations.ts";
+import type { Need } from "../ledger/tally.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
 import type { Binding } from "../rules/rule.ts";
 
 /** A binding whose ledger is added up only if a rule asks for it. */

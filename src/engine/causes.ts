@@ -1,11 +1,11 @@
+import type { Finding, Subject } from "../cluster/finding.ts";
+import { subjectOf } from "../cluster/finding.ts";
+import type { Mode } from "../cluster/modes.ts";
 import type { Config } from "../config/schema.ts";
-import { NONE } from "../model/fields.ts";
-import type { Finding, Subject } from "../model/finding.ts";
-import { subjectOf } from "../model/finding.ts";
-import type { Mode } from "../model/modes.ts";
-import type { Node } from "../model/node.ts";
-import type { Pod } from "../model/pod.ts";
-import { isTerminal } from "../model/pod.ts";
+import { NONE } from "../objects/fields.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
+import { isTerminal } from "../objects/pod.ts";
 import { causeOf } from "../rules/index.ts";
 import type { Cause, Explanation } from "../rules/rule.ts";
 import type { Engine } from "./engine.ts";

@@ -1,10 +1,10 @@
 import { setMaxListeners } from "node:events";
-import { ownTurn } from "../kube/turns.ts";
-import type { Kind, Objects } from "../model/kinds.ts";
-import { Overlay } from "../model/overlay.ts";
-import type { Pod } from "../model/pod.ts";
-import type { Cluster, ClusterView } from "../model/view.ts";
-import { LimitError } from "./limits.ts";
+import type { Kind, Objects } from "../objects/kinds.ts";
+import type { Pod } from "../objects/pod.ts";
+import { ownTurn } from "../plumbing/turns.ts";
+import { Overlay } from "../store/overlay.ts";
+import type { Cluster, ClusterView } from "../store/view.ts";
+import { LimitError } from "./bounds.ts";
 
 const MOST_UNSEEN_CLAIMS = 64;
 

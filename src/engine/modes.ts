@@ -1,8 +1,8 @@
-import type { Meta } from "../model/fields.ts";
-import { NODE_POOL } from "../model/labels.ts";
-import type { Mode } from "../model/modes.ts";
-import { modeOf, skips } from "../model/modes.ts";
-import type { Node } from "../model/node.ts";
+import type { Mode } from "../cluster/modes.ts";
+import { modeOf, skips } from "../cluster/modes.ts";
+import type { Meta } from "../objects/fields.ts";
+import { NODE_POOL } from "../objects/labels.ts";
+import type { Node } from "../objects/node.ts";
 import type { Context } from "../rules/rule.ts";
 
 /** A rule's mode for what happens on a node. Outside the config's `nodeSelector` it only warns. */

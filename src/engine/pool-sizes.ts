@@ -1,8 +1,8 @@
-import type { Facts } from "../capacity/facts.ts";
-import { newNodesOf } from "../capacity/pools/new-nodes.ts";
-import { inSlices } from "../kube/turns.ts";
-import { KINDS } from "../model/kinds.ts";
-import type { Cluster } from "../model/view.ts";
+import type { Facts } from "../cluster/facts.ts";
+import { KINDS } from "../objects/kinds.ts";
+import { inSlices } from "../plumbing/turns.ts";
+import { newNodesOf } from "../sizing/new-nodes.ts";
+import type { Cluster } from "../store/view.ts";
 
 /** So few are sized in one turn, by whichever rule asks first. */
 const FEW_POOLS = 4;

@@ -1,5 +1,5 @@
-import type { Pod } from "../model/pod.ts";
-import type { Change } from "../model/view.ts";
+import type { Pod } from "../objects/pod.ts";
+import type { Change } from "../store/view.ts";
 
 /** A victim may take its whole grace period to go, and only then is its successor bound. */
 const MEMORY_MS = 15 * 60_000;

@@ -1,5 +1,5 @@
-import { identityOf } from "../capacity/ledger/needs.ts";
-import type { Pod } from "../model/pod.ts";
+import { identityOf } from "../ledger/needs.ts";
+import type { Pod } from "../objects/pod.ts";
 import type { Refused } from "../rules/rule.ts";
 
 /** The scheduler retries a refused pod within 10 s. A longer gap was spent waiting for a node, and does not count. */

@@ -1,9 +1,9 @@
-import { keyOf } from "../model/fields.ts";
-import { SELECTED_NODE } from "../model/labels.ts";
-import { isWaiting } from "../model/pod.ts";
-import type { Claim } from "../model/storage.ts";
-import type { ClusterView } from "../model/view.ts";
+import { keyOf } from "../objects/fields.ts";
+import { SELECTED_NODE } from "../objects/labels.ts";
+import { isWaiting } from "../objects/pod.ts";
+import type { Claim } from "../objects/storage.ts";
 import type { Binding, Write } from "../rules/rule.ts";
+import type { ClusterView } from "../store/view.ts";
 
 /** The node that a claim has just been given, and the pod for which. Only a pod with a term could be sent elsewhere. */
 export function partiesOfSelection(

@@ -1,6 +1,6 @@
-import type { HiddenNeed } from "../capacity/ledger/hidden.ts";
-import type { Node } from "../model/node.ts";
-import type { Pod } from "../model/pod.ts";
+import type { HiddenNeed } from "../ledger/hidden.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
 import type { Context, PodFinding, Rule } from "../rules/rule.ts";
 import type { Request } from "./request.ts";
 import type { Verdict } from "./verdict.ts";

@@ -1,6 +1,6 @@
-import type { Finding } from "../model/finding.ts";
-import type { Mode } from "../model/modes.ts";
-import type { Pod } from "../model/pod.ts";
+import type { Finding } from "../cluster/finding.ts";
+import type { Mode } from "../cluster/modes.ts";
+import type { Pod } from "../objects/pod.ts";
 import type { PatchOperation } from "./patch.ts";
 
 /** Why something was allowed without being judged in full. */

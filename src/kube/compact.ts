@@ -1,8 +1,8 @@
-import { BoundedCache } from "../model/bounded-cache.ts";
-import { NO_LABELS, NONE } from "../model/fields.ts";
-import type { Kind, Objects } from "../model/kinds.ts";
-import type { Labels } from "../model/placement.ts";
-import { LONGEST_TEXT } from "../model/pod-limits.ts";
+import { NO_LABELS, NONE } from "../objects/fields.ts";
+import type { Kind, Objects } from "../objects/kinds.ts";
+import type { Labels } from "../objects/placement.ts";
+import { LONGEST_TEXT } from "../objects/pod-bounds.ts";
+import { BoundedCache } from "../plumbing/cache.ts";
 
 /** Whether anything reads a label or an annotation like this one, on a pod, a claim or a volume. */
 export type KeyFilter = (key: string, value: string) => boolean;

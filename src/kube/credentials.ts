@@ -1,5 +1,5 @@
 import type { RequestOptions } from "node:https";
-import { InputError, messageOf } from "../model/errors.ts";
+import { InputError, messageOf } from "../plumbing/errors.ts";
 import type { Credentials } from "./api.ts";
 import { serviceAccount } from "./service-account.ts";
 

@@ -1,4 +1,4 @@
-import { InputError, messageOf } from "../model/errors.ts";
+import { InputError, messageOf } from "../plumbing/errors.ts";
 
 /** A fault of something outside this process, such as the API server or another replica. Its message says it all. */
 export class RemoteError extends Error {}

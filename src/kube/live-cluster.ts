@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
-import { KINDS, type Kind, type Objects } from "../model/kinds.ts";
-import { Store } from "../model/store.ts";
-import { parseAs } from "../model/unreadable.ts";
-import type { Change, Cluster } from "../model/view.ts";
+import { KINDS, type Kind, type Objects } from "../objects/kinds.ts";
+import { parseAs } from "../objects/unreadable.ts";
+import { Store } from "../store/store.ts";
+import type { Change, Cluster } from "../store/view.ts";
 import { type Api, hasStatus, pathOf } from "./api.ts";
 import type { Compactor } from "./compact.ts";
 import { pagesOf } from "./pages.ts";

@@ -1,7 +1,7 @@
+import { ownTurn } from "../plumbing/turns.ts";
 import { type Api, TooLargeError } from "./api.ts";
 import { RemoteError } from "./faults.ts";
 import { parseUnmanaged } from "./json.ts";
-import { ownTurn } from "./turns.ts";
 
 /** Parsing a page blocks the event loop, and a pod with its managedFields is about 10 KiB. */
 export const PAGE_SIZE = 100;

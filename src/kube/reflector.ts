@@ -1,17 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { z } from "zod";
-import { keyOf } from "../model/fields.ts";
-import { KINDS, type Kind, type Objects } from "../model/kinds.ts";
-import type { Store } from "../model/store.ts";
-import { messageOf, parseAs, UnreadableError } from "../model/unreadable.ts";
+import { keyOf } from "../objects/fields.ts";
+import { KINDS, type Kind, type Objects } from "../objects/kinds.ts";
+import { messageOf, parseAs, UnreadableError } from "../objects/unreadable.ts";
+import { inSlices } from "../plumbing/turns.ts";
+import type { Store } from "../store/store.ts";
 import { type Api, ApiError, hasStatus, pathOf } from "./api.ts";
 import type { Compactor } from "./compact.ts";
 import { faultOf } from "./faults.ts";
 import { parseUnmanaged } from "./json.ts";
 import { linesOf } from "./lines.ts";
 import { pagesOf, SilenceError, whileAlive, withQuery } from "./pages.ts";
-import { inSlices } from "./turns.ts";
 
 export interface Timing {
   /** The server ends each watch after this long. So even for a kind that never changes, a longer silence is a fault. */

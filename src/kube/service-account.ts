@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { isIPv6 } from "node:net";
 import { join } from "node:path";
-import { InputError } from "../model/errors.ts";
+import { InputError } from "../plumbing/errors.ts";
 import type { Credentials } from "./api.ts";
 
 const MOUNTED_AT = "/var/run/secrets/kubernetes.io/serviceaccount";

@@ -1,17 +1,17 @@
-import { claimsOf, pinnedNode } from "../capacity/storage/claims.ts";
+import { noted, subjectOf } from "../cluster/finding.ts";
+import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
 import type { BlockedPod } from "../engine/causes.ts";
 import { strandedAt, strandedOn } from "../engine/causes.ts";
 import { modeFor } from "../engine/modes.ts";
 import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
-import { noted, subjectOf } from "../model/finding.ts";
-import { DO_NOT_DISRUPT } from "../model/labels.ts";
-import type { Node } from "../model/node.ts";
+import { DO_NOT_DISRUPT } from "../objects/labels.ts";
+import type { Node } from "../objects/node.ts";
+import { TokenBucket } from "../plumbing/token-bucket.ts";
 import type { Context } from "../rules/rule.ts";
 import type { ControllerOptions } from "../steering/kind.ts";
 import { forEachNode } from "../steering/kind.ts";
 import type { Controller, Plan } from "../steering/reconciler.ts";
-import { TokenBucket } from "../steering/token-bucket.ts";
 
 /** These make a new pod at once. A Job would count the eviction against its backoff limit, and might not. */
 const REPLACERS = ["ReplicaSet", "StatefulSet", "ReplicationController"];

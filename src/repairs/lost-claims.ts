@@ -1,24 +1,24 @@
 import { z } from "zod";
-import { claimsOf, topologyOf } from "../capacity/storage/claims.ts";
+import { noted, subjectOf } from "../cluster/finding.ts";
+import { skips } from "../cluster/modes.ts";
+import { claimsOf, topologyOf } from "../cluster/storage/claims.ts";
 import { isEnforcedEverywhere } from "../config/schema.ts";
 import { findingOf } from "../engine/causes.ts";
 import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { withQuery } from "../kube/pages.ts";
-import { keyOf } from "../model/fields.ts";
-import { noted, subjectOf } from "../model/finding.ts";
-import { topologiesOf } from "../model/indexes.ts";
-import { SELECTED_NODE } from "../model/labels.ts";
-import { skips } from "../model/modes.ts";
-import type { Pod } from "../model/pod.ts";
-import { isWaiting } from "../model/pod.ts";
-import { NODE_NAME } from "../model/storage.ts";
-import type { Change, ClusterView } from "../model/view.ts";
+import { keyOf } from "../objects/fields.ts";
+import { SELECTED_NODE } from "../objects/labels.ts";
+import type { Pod } from "../objects/pod.ts";
+import { isWaiting } from "../objects/pod.ts";
+import { NODE_NAME } from "../objects/storage.ts";
 import type { LostDisk } from "../rules/lost-disks/lost-disk.ts";
 import { lostDiskOf } from "../rules/lost-disks/lost-disk.ts";
 import { lostDisk, lostDisks } from "../rules/lost-disks/rule.ts";
 import type { ControllerOptions } from "../steering/kind.ts";
 import type { Controller, Plan, Touch } from "../steering/reconciler.ts";
+import { topologiesOf } from "../store/indexes.ts";
+import type { Change, ClusterView } from "../store/view.ts";
 
 export const RELEASED_AT = "slotkeeper.io/claim-released-at";
 

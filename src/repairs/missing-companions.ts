@@ -1,10 +1,10 @@
-import { asCompanion } from "../capacity/drivers/companions.ts";
-import { driversOf } from "../capacity/drivers/installed.ts";
-import { identityOf } from "../capacity/ledger/needs.ts";
-import type { Mount } from "../capacity/ledger/tally.ts";
-import { believedNeed } from "../capacity/ledger/trust.ts";
-import type { Node } from "../model/node.ts";
-import type { Pod } from "../model/pod.ts";
+import { driversOf } from "../cluster/drivers/installed.ts";
+import { asCompanion } from "../ledger/companions.ts";
+import { identityOf } from "../ledger/needs.ts";
+import type { Mount } from "../ledger/tally.ts";
+import { believedNeed } from "../ledger/trust.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
 import { type ControllerOptions, forEachNode } from "../steering/kind.ts";
 import type { Controller, Plan } from "../steering/reconciler.ts";
 

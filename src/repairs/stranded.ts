@@ -1,6 +1,6 @@
 import type { BlockedPod } from "../engine/causes.ts";
 import { problemsOf, strandedAt, strandedOn } from "../engine/causes.ts";
-import type { Node } from "../model/node.ts";
+import type { Node } from "../objects/node.ts";
 import type { ControllerOptions } from "../steering/kind.ts";
 import { forEachNode } from "../steering/kind.ts";
 import type { Controller, Plan } from "../steering/reconciler.ts";

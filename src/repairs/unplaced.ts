@@ -1,6 +1,6 @@
 import { whyUnplaced } from "../engine/causes.ts";
-import { keyOf } from "../model/fields.ts";
-import { isWaiting, type Pod } from "../model/pod.ts";
+import { keyOf } from "../objects/fields.ts";
+import { isWaiting, type Pod } from "../objects/pod.ts";
 import type { ControllerOptions } from "../steering/kind.ts";
 import type { Controller } from "../steering/reconciler.ts";
 

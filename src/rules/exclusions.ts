@@ -1,8 +1,8 @@
-import { MOST_TERMS, type TooSmall } from "../capacity/sizing/too-small.ts";
-import { ALLOWED, type Finding, patched, warned } from "../model/finding.ts";
-import { valueCount } from "../model/limits.ts";
-import type { Pod } from "../model/pod.ts";
-import { MOST_VALUES } from "../model/pod-limits.ts";
+import { ALLOWED, type Finding, patched, warned } from "../cluster/finding.ts";
+import { valueCount } from "../objects/bounds.ts";
+import type { Pod } from "../objects/pod.ts";
+import { MOST_VALUES } from "../objects/pod-bounds.ts";
+import { MOST_TERMS, type TooSmall } from "../sizing/too-small.ts";
 import type { PodFinding } from "./rule.ts";
 
 /** What the types are short of. */

@@ -1,6 +1,6 @@
+import { modeOf } from "../cluster/modes.ts";
 import type { Config } from "../config/schema.ts";
-import type { Kind } from "../model/kinds.ts";
-import { modeOf } from "../model/modes.ts";
+import type { Kind } from "../objects/kinds.ts";
 import { companionSlots } from "./companion-slots/rule.ts";
 import { localDisks } from "./local-disks/rule.ts";
 import { lostDisks } from "./lost-disks/rule.ts";

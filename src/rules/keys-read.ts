@@ -1,6 +1,6 @@
-import { ANY_VALUE } from "../capacity/drivers/table.ts";
+import { ANY_VALUE } from "../cluster/drivers/table.ts";
 import type { Config } from "../config/schema.ts";
-import { COPIED_POD, DO_NOT_DISRUPT, SELECTED_NODE } from "../model/labels.ts";
+import { COPIED_POD, DO_NOT_DISRUPT, SELECTED_NODE } from "../objects/labels.ts";
 
 /** Which labels and annotations of pods, claims and volumes are read. The server's cache keeps no others. */
 export function keysRead({ drivers }: Config): (key: string, value: string) => boolean {

@@ -1,13 +1,13 @@
-import { isDueOn } from "../capacity/daemons.ts";
-import { isPlaceholder, isSureCompanion } from "../capacity/drivers/companions.ts";
-import { driversOf } from "../capacity/drivers/installed.ts";
-import type { Facts } from "../capacity/facts.ts";
-import { mayBeLaunchedFor } from "../capacity/ledger/hidden.ts";
-import { explainFree } from "../capacity/ledger/ledger.ts";
-import { unshared, withCompanions } from "../capacity/ledger/tally.ts";
-import { amount, type Footprint, figure, type Resource, shortfalls } from "../capacity/resources.ts";
-import { type Finding, noted, refused, subjectOf } from "../model/finding.ts";
-import { SYSTEM_CRITICAL } from "../model/pod.ts";
+import { isDueOn } from "../cluster/daemons.ts";
+import { driversOf } from "../cluster/drivers/installed.ts";
+import type { Facts } from "../cluster/facts.ts";
+import { type Finding, noted, refused, subjectOf } from "../cluster/finding.ts";
+import { isPlaceholder, isSureCompanion } from "../ledger/companions.ts";
+import { mayBeLaunchedFor } from "../ledger/hidden.ts";
+import { explainFree } from "../ledger/ledger.ts";
+import { amount, type Footprint, figure, type Resource, shortfalls } from "../ledger/resources.ts";
+import { unshared, withCompanions } from "../ledger/tally.ts";
+import { SYSTEM_CRITICAL } from "../objects/pod.ts";
 import type { Binding, Context } from "./rule.ts";
 
 /** How long a pod is refused when nothing steers it elsewhere. */

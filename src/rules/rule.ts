@@ -1,16 +1,16 @@
-import type { Facts } from "../capacity/facts.ts";
-import type { HiddenNeed } from "../capacity/ledger/hidden.ts";
-import type { Ledger } from "../capacity/ledger/ledger.ts";
-import type { Moment } from "../capacity/ledger/reservations.ts";
-import type { Need } from "../capacity/ledger/tally.ts";
-import type { ResolvedClaim } from "../capacity/storage/claims.ts";
+import type { Facts } from "../cluster/facts.ts";
+import type { Finding } from "../cluster/finding.ts";
+import type { ResolvedClaim } from "../cluster/storage/claims.ts";
 import type { Config } from "../config/schema.ts";
-import type { Finding } from "../model/finding.ts";
-import type { NodeClass, NodePool } from "../model/karpenter.ts";
-import type { Kind } from "../model/kinds.ts";
-import type { Node } from "../model/node.ts";
-import type { Pod } from "../model/pod.ts";
-import type { Right } from "../model/rights.ts";
+import type { HiddenNeed } from "../ledger/hidden.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Moment } from "../ledger/reservations.ts";
+import type { Need } from "../ledger/tally.ts";
+import type { NodeClass, NodePool } from "../objects/karpenter.ts";
+import type { Kind } from "../objects/kinds.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
+import type { Right } from "./rights.ts";
 
 export interface Context extends Moment {
   readonly config: Config;

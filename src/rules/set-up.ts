@@ -1,9 +1,9 @@
-import type { Facts } from "../capacity/facts.ts";
-import { isNitro } from "../capacity/network/addresses.ts";
-import type { NodeAddresses } from "../capacity/network/cni.ts";
-import { AUTO_NODE_CLASS, COMPUTE_TYPE, NODE_CLASS, NODE_GROUP, NODE_POOL } from "../model/labels.ts";
-import type { Node } from "../model/node.ts";
-import { quote } from "../model/text.ts";
+import type { Facts } from "../cluster/facts.ts";
+import type { NodeAddresses } from "../cluster/pools/cni.ts";
+import { isNitro } from "../ec2/addresses.ts";
+import { AUTO_NODE_CLASS, COMPUTE_TYPE, NODE_CLASS, NODE_GROUP, NODE_POOL } from "../objects/labels.ts";
+import type { Node } from "../objects/node.ts";
+import { quote } from "../plumbing/text.ts";
 
 /** What an operator edits to change how nodes like this one are launched. */
 export function launcherOf({ labels }: Node, { view }: Facts): string {

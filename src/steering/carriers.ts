@@ -1,16 +1,16 @@
-import { isKeptFromHost } from "../capacity/administrators.ts";
-import { hasClusterAutoscaler, mayBeCopied } from "../capacity/autoscalers.ts";
-import { looksLikeDaemon } from "../capacity/daemons.ts";
-import { driversOf } from "../capacity/drivers/installed.ts";
-import { isAutoMode } from "../capacity/pools/pools.ts";
-import { derived, first } from "../model/derived.ts";
-import { COMPUTE_TYPE, COPIED_POD } from "../model/labels.ts";
-import type { Node } from "../model/node.ts";
-import type { Pod } from "../model/pod.ts";
-import { SYSTEM_CRITICAL } from "../model/pod.ts";
-import { isMarker, MOST_NAMESPACES } from "../model/terms.ts";
-import type { ClusterView } from "../model/view.ts";
+import { isKeptFromHost } from "../cluster/administrators.ts";
+import { hasClusterAutoscaler, mayBeCopied } from "../cluster/autoscalers.ts";
+import { looksLikeDaemon } from "../cluster/daemons.ts";
+import { driversOf } from "../cluster/drivers/installed.ts";
+import { isAutoMode } from "../cluster/pools/pools.ts";
+import { COMPUTE_TYPE, COPIED_POD } from "../objects/labels.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
+import { SYSTEM_CRITICAL } from "../objects/pod.ts";
+import { isMarker, MOST_NAMESPACES } from "../objects/terms.ts";
 import type { Context } from "../rules/rule.ts";
+import { derived, first } from "../store/derived.ts";
+import type { ClusterView } from "../store/view.ts";
 
 /** The highest priority that a PriorityClass of a user's can have. Only a system-critical pod can preempt such a pod. */
 const HIGHEST_OF_USERS = 1_000_000_000;

@@ -1,18 +1,18 @@
-import { copiesLimits } from "../capacity/autoscalers.ts";
-import { asCompanion } from "../capacity/drivers/companions.ts";
-import type { InstalledDriver } from "../capacity/drivers/installed.ts";
-import { driversOf } from "../capacity/drivers/installed.ts";
-import { installedFootprint } from "../capacity/drivers/mounts.ts";
-import type { Facts } from "../capacity/facts.ts";
-import { derivedFacts } from "../capacity/facts.ts";
-import { mountsOf } from "../capacity/ledger/needs.ts";
-import type { Mount } from "../capacity/ledger/tally.ts";
-import type { Footprint } from "../capacity/resources.ts";
-import { RESOURCE_NAMES, RESOURCES } from "../capacity/resources.ts";
-import { first, summary } from "../model/derived.ts";
-import { NONE } from "../model/fields.ts";
-import { claimKeysOf } from "../model/indexes.ts";
-import type { Pod } from "../model/pod.ts";
+import { copiesLimits } from "../cluster/autoscalers.ts";
+import type { InstalledDriver } from "../cluster/drivers/installed.ts";
+import { driversOf } from "../cluster/drivers/installed.ts";
+import type { Facts } from "../cluster/facts.ts";
+import { derivedFacts } from "../cluster/facts.ts";
+import { asCompanion } from "../ledger/companions.ts";
+import { installedFootprint } from "../ledger/mounts.ts";
+import { mountsOf } from "../ledger/needs.ts";
+import type { Footprint } from "../ledger/resources.ts";
+import { RESOURCE_NAMES, RESOURCES } from "../ledger/resources.ts";
+import type { Mount } from "../ledger/tally.ts";
+import { NONE } from "../objects/fields.ts";
+import type { Pod } from "../objects/pod.ts";
+import { first, summary } from "../store/derived.ts";
+import { claimKeysOf } from "../store/indexes.ts";
 
 const showsLimits = summary((view) => first(view.values("limitedNodesByDriver")) !== undefined);
 

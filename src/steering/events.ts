@@ -1,10 +1,10 @@
 import type { Logger } from "pino";
+import type { Finding } from "../cluster/finding.ts";
+import { textOf } from "../cluster/finding.ts";
 import { type Api, pathOf } from "../kube/api.ts";
 import { faultOf } from "../kube/faults.ts";
-import type { Finding } from "../model/finding.ts";
-import { textOf } from "../model/finding.ts";
-import { KINDS } from "../model/kinds.ts";
-import { TokenBucket } from "./token-bucket.ts";
+import { KINDS } from "../objects/kinds.ts";
+import { TokenBucket } from "../plumbing/token-bucket.ts";
 
 const EVENTS = { group: "", version: "v1", plural: "events" };
 

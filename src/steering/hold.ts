@@ -1,11 +1,11 @@
-import type { Facts } from "../capacity/facts.ts";
-import type { Ledger } from "../capacity/ledger/ledger.ts";
+import type { Facts } from "../cluster/facts.ts";
 import type { Engine } from "../engine/engine.ts";
-import { first } from "../model/derived.ts";
-import { DO_NOT_DISRUPT, NODE_POOL } from "../model/labels.ts";
-import type { Node } from "../model/node.ts";
-import type { Pod } from "../model/pod.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { DO_NOT_DISRUPT, NODE_POOL } from "../objects/labels.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
 import type { Context } from "../rules/rule.ts";
+import { first } from "../store/derived.ts";
 import { isCounted } from "./choice.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
 import { forEachNode } from "./kind.ts";

@@ -1,10 +1,11 @@
-import type { Facts } from "../capacity/facts.ts";
-import { derivedFacts } from "../capacity/facts.ts";
-import type { HiddenNeed } from "../capacity/ledger/hidden.ts";
-import { mountsOf } from "../capacity/ledger/needs.ts";
-import { NONE } from "../model/fields.ts";
-import type { Pod } from "../model/pod.ts";
-import { MARKER } from "../model/terms.ts";
+import type { Facts } from "../cluster/facts.ts";
+import { derivedFacts } from "../cluster/facts.ts";
+import type { HiddenNeed } from "../ledger/hidden.ts";
+import { mountsOf } from "../ledger/needs.ts";
+import { NONE } from "../objects/fields.ts";
+import type { Pod } from "../objects/pod.ts";
+import { MARKER } from "../objects/terms.ts";
+import { inTurns } from "../plumbing/groups.ts";
 import { limitsSteer } from "./choice.ts";
 import { needBehind } from "./keys.ts";
 
@@ -13,20 +14,6 @@ const MOST_MARKERS = 128;
 
 /** Replicas are alike, so a few speak for all. One would not do, because its claim may be gone. */
 const MOST_ASKED = 16;
-
-/** The first `most`, if each group gets its first place before any gets its second, so that none crowds out another. */
-export function inTurns<T>(items: Iterable<T>, groupOf: (item: T) => string, most: number): T[] {
-  const counts = new Map<string, number>();
-  const turns: T[][] = [];
-  for (const item of items) {
-    const turn = counts.get(groupOf(item)) ?? 0;
-    counts.set(groupOf(item), turn + 1);
-    if (turn >= most) continue;
-    turns[turn] ??= [];
-    turns[turn].push(item);
-  }
-  return turns.flat().slice(0, most);
-}
 
 function needsBehind(marker: string, pod: Pod, facts: Facts): HiddenNeed[] | undefined {
   const parts = pod.terms.find((term) => term.marker === marker)?.parts ?? [marker];

@@ -1,14 +1,14 @@
-import type { Facts } from "../capacity/facts.ts";
-import type { HiddenNeed } from "../capacity/ledger/hidden.ts";
-import { cachesOf, storageNeeds } from "../capacity/ledger/hidden.ts";
-import { mountsOf } from "../capacity/ledger/needs.ts";
-import type { Footprint, Resource } from "../capacity/resources.ts";
-import { footprint, RESOURCE_NAMES, RESOURCES } from "../capacity/resources.ts";
-import { claimsOf } from "../capacity/storage/claims.ts";
-import type { Demand } from "../capacity/storage/stores.ts";
-import { digest } from "../model/digest.ts";
-import type { Pod } from "../model/pod.ts";
-import { MARKER } from "../model/terms.ts";
+import type { Facts } from "../cluster/facts.ts";
+import { claimsOf } from "../cluster/storage/claims.ts";
+import type { Demand } from "../cluster/storage/stores.ts";
+import type { HiddenNeed } from "../ledger/hidden.ts";
+import { cachesOf, storageNeeds } from "../ledger/hidden.ts";
+import { mountsOf } from "../ledger/needs.ts";
+import type { Footprint, Resource } from "../ledger/resources.ts";
+import { footprint, RESOURCE_NAMES, RESOURCES } from "../ledger/resources.ts";
+import type { Pod } from "../objects/pod.ts";
+import { MARKER } from "../objects/terms.ts";
+import { digest } from "../plumbing/digest.ts";
 
 /** The label of a pod that is about to take a node's only disk of a class. */
 export const TAKES_DISK = "slotkeeper.io/disk.";

@@ -1,12 +1,12 @@
 import type { Logger } from "pino";
+import type { Finding } from "../cluster/finding.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Api } from "../kube/api.ts";
-import { NONE } from "../model/fields.ts";
-import type { Finding } from "../model/finding.ts";
-import type { Node } from "../model/node.ts";
-import type { Right } from "../model/rights.ts";
-import type { Change } from "../model/view.ts";
+import { NONE } from "../objects/fields.ts";
+import type { Node } from "../objects/node.ts";
+import type { Right } from "../rules/rights.ts";
 import type { Marks } from "../rules/rule.ts";
+import type { Change } from "../store/view.ts";
 import type { NodeChanges } from "./node-changes.ts";
 import { REFUSAL_CLOSES_MS } from "./opening.ts";
 import type { OwnWrites } from "./own-writes.ts";

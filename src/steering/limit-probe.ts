@@ -4,9 +4,9 @@ import type { Engine } from "../engine/engine.ts";
 import { type Api, hasStatus } from "../kube/api.ts";
 import { faultOf } from "../kube/faults.ts";
 import { objectPath } from "../kube/live-cluster.ts";
-import { type Clock, sleep } from "../model/clock.ts";
-import type { CsiNode } from "../model/csi-node.ts";
-import { parseAs } from "../model/unreadable.ts";
+import type { CsiNode } from "../objects/csi-node.ts";
+import { parseAs } from "../objects/unreadable.ts";
+import { type Clock, sleep } from "../plumbing/clock.ts";
 import { limitPatch } from "./limit.ts";
 import { RESYNC_MS } from "./reconciler.ts";
 

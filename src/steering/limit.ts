@@ -1,6 +1,6 @@
-import { type CsiNode, LIMIT_PREFIX, limitRecord, type VolumeCount } from "../model/csi-node.ts";
-import { NONE } from "../model/fields.ts";
-import type { Node } from "../model/node.ts";
+import { type CsiNode, LIMIT_PREFIX, limitRecord, type VolumeCount } from "../objects/csi-node.ts";
+import { NONE } from "../objects/fields.ts";
+import type { Node } from "../objects/node.ts";
 import type { Count } from "./counts.ts";
 import { countsOf } from "./counts.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";

@@ -1,6 +1,6 @@
-import { BoundedCache } from "../model/bounded-cache.ts";
-import type { Pod } from "../model/pod.ts";
-import type { Change, ClusterView } from "../model/view.ts";
+import type { Pod } from "../objects/pod.ts";
+import { BoundedCache } from "../plumbing/cache.ts";
+import type { Change, ClusterView } from "../store/view.ts";
 
 /** Karpenter's taint on a node that it is emptying, and its name before 1.0. */
 const DISRUPTED = ["karpenter.sh/disrupted", "karpenter.sh/disruption"];

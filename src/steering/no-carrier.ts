@@ -1,11 +1,11 @@
-import { mayBeCopied } from "../capacity/autoscalers.ts";
+import { mayBeCopied } from "../cluster/autoscalers.ts";
+import type { Finding } from "../cluster/finding.ts";
+import { advice, subjectOf } from "../cluster/finding.ts";
 import { findingOf } from "../engine/causes.ts";
 import type { Engine } from "../engine/engine.ts";
-import type { Finding } from "../model/finding.ts";
-import { advice, subjectOf } from "../model/finding.ts";
-import { COMPUTE_TYPE } from "../model/labels.ts";
-import type { Node } from "../model/node.ts";
-import { quote } from "../model/text.ts";
+import { COMPUTE_TYPE } from "../objects/labels.ts";
+import type { Node } from "../objects/node.ts";
+import { quote } from "../plumbing/text.ts";
 import type { Cause, Context } from "../rules/rule.ts";
 import { carrierOf } from "./carriers.ts";
 import { markersFor, wantedMarkers } from "./passes.ts";

@@ -1,19 +1,19 @@
-import type { Facts } from "../capacity/facts.ts";
-import { derivedFacts } from "../capacity/facts.ts";
-import { freeOn } from "../capacity/ledger/hidden.ts";
-import type { Ledger } from "../capacity/ledger/ledger.ts";
-import { mountsOf } from "../capacity/ledger/needs.ts";
-import { likeliestVictim, roomFreedBy, victimsFor } from "../capacity/ledger/preemption.ts";
-import { unshared, withCompanions } from "../capacity/ledger/tally.ts";
-import { runsOn } from "../capacity/matching.ts";
-import { fits, footprintOf, plus } from "../capacity/resources.ts";
-import { claimsOf, pinnedNode } from "../capacity/storage/claims.ts";
-import type { Node } from "../model/node.ts";
-import type { Pod } from "../model/pod.ts";
-import { OWN_TAINTS } from "../model/taints.ts";
-import type { ClusterView } from "../model/view.ts";
+import type { Facts } from "../cluster/facts.ts";
+import { derivedFacts } from "../cluster/facts.ts";
+import { runsOn } from "../cluster/matching.ts";
+import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
+import { freeOn } from "../ledger/hidden.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { mountsOf } from "../ledger/needs.ts";
+import { likeliestVictim, roomFreedBy, victimsFor } from "../ledger/preemption.ts";
+import { fits, footprintOf, plus } from "../ledger/resources.ts";
+import { unshared, withCompanions } from "../ledger/tally.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
+import { OWN_TAINTS } from "../objects/taints.ts";
+import { inTurns } from "../plumbing/groups.ts";
 import type { Context } from "../rules/rule.ts";
-import { inTurns } from "./in-use.ts";
+import type { ClusterView } from "../store/view.ts";
 
 /** Each is weighed against every marked node. As they are placed, the next ones get their turn. */
 const MOST_CONTENDERS = 128;

@@ -1,7 +1,7 @@
 import { type Api, hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
-import { KINDS, type Objects } from "../model/kinds.ts";
-import { parseAs } from "../model/unreadable.ts";
+import { KINDS, type Objects } from "../objects/kinds.ts";
+import { parseAs } from "../objects/unreadable.ts";
 
 type Patched = "Pod" | "Node" | "CSINode";
 

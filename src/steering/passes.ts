@@ -1,7 +1,10 @@
-import { runsOnceStarted } from "../capacity/daemons.ts";
-import { isSureCompanion } from "../capacity/drivers/companions.ts";
-import { driversOf } from "../capacity/drivers/installed.ts";
-import type { HiddenNeed } from "../capacity/ledger/hidden.ts";
+import { runsOnceStarted } from "../cluster/daemons.ts";
+import { driversOf } from "../cluster/drivers/installed.ts";
+import { skips } from "../cluster/modes.ts";
+import { claimsOf, nodeOf, podsAwaitingDisks } from "../cluster/storage/claims.ts";
+import type { Engine } from "../engine/engine.ts";
+import { isSureCompanion } from "../ledger/companions.ts";
+import type { HiddenNeed } from "../ledger/hidden.ts";
 import {
   cachesOf,
   cameAfter,
@@ -10,23 +13,21 @@ import {
   mayBeLaunchedFor,
   storageNeeds,
   wantingVolumes,
-} from "../capacity/ledger/hidden.ts";
-import type { Ledger } from "../capacity/ledger/ledger.ts";
-import { mountsOf } from "../capacity/ledger/needs.ts";
-import { podsProvisioning } from "../capacity/ledger/storage.ts";
-import { unshared } from "../capacity/ledger/tally.ts";
-import { deadlineAfter } from "../capacity/ledger/trust.ts";
-import { claimsOf, nodeOf, podsAwaitingDisks } from "../capacity/storage/claims.ts";
-import type { Engine } from "../engine/engine.ts";
-import { NO_LABELS, NONE } from "../model/fields.ts";
-import { skips } from "../model/modes.ts";
-import type { Node } from "../model/node.ts";
-import type { Labels } from "../model/placement.ts";
-import type { Pod } from "../model/pod.ts";
-import type { Term } from "../model/terms.ts";
-import { isPass, MARKER, mountPass, podPassPrefix } from "../model/terms.ts";
+} from "../ledger/hidden.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { mountsOf } from "../ledger/needs.ts";
+import { podsProvisioning } from "../ledger/storage.ts";
+import { unshared } from "../ledger/tally.ts";
+import { deadlineAfter } from "../ledger/trust.ts";
+import { NO_LABELS, NONE } from "../objects/fields.ts";
+import type { Node } from "../objects/node.ts";
+import type { Labels } from "../objects/placement.ts";
+import type { Pod } from "../objects/pod.ts";
+import type { Term } from "../objects/terms.ts";
+import { isPass, MARKER, mountPass, podPassPrefix } from "../objects/terms.ts";
+import { inTurns } from "../plumbing/groups.ts";
 import type { Context } from "../rules/rule.ts";
-import { inTurns, markersInUse } from "./in-use.ts";
+import { markersInUse } from "./in-use.ts";
 import { markerOf } from "./keys.ts";
 import { opensFor } from "./opening.ts";
 import { podsPlacedOn, rulesWanting } from "./wanted.ts";

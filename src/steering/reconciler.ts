@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
 import { faultOf, isInternal } from "../kube/faults.ts";
-import type { Clock } from "../model/clock.ts";
-import { first } from "../model/derived.ts";
-import { TokenBucket } from "./token-bucket.ts";
+import type { Clock } from "../plumbing/clock.ts";
+import { TokenBucket } from "../plumbing/token-bucket.ts";
+import { first } from "../store/derived.ts";
 
 export interface PlannedWrite {
   /** It lets pods onto a node again, and so goes before the writes that keep them off. */

@@ -1,5 +1,5 @@
 /** How each kind of mark is taken off. The watchdog loads this file, so it reads objects as they come, without zod. */
-import { DO_NOT_DISRUPT } from "../model/labels.ts";
+import { DO_NOT_DISRUPT } from "../objects/labels.ts";
 import {
   FORECAST,
   HOLD,
@@ -9,8 +9,8 @@ import {
   limitRecord,
   OPEN,
   volumeCount,
-} from "../model/mark-keys.ts";
-import { OWN_TAINTS } from "../model/taints.ts";
+} from "../objects/mark-keys.ts";
+import { OWN_TAINTS } from "../objects/taints.ts";
 
 /** The fields of a Pod, a Node or a CSINode in which a mark can be. The API server has validated them. */
 export interface Bearer {

@@ -1,11 +1,11 @@
-import { isDueOn } from "../capacity/daemons.ts";
-import type { Moment } from "../capacity/ledger/reservations.ts";
+import { isDueOn } from "../cluster/daemons.ts";
 import type { Engine } from "../engine/engine.ts";
 import { modeOn } from "../engine/modes.ts";
-import type { Node } from "../model/node.ts";
-import type { Pod } from "../model/pod.ts";
-import type { ClusterView } from "../model/view.ts";
+import type { Moment } from "../ledger/reservations.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
 import type { Marks, Rule } from "../rules/rule.ts";
+import type { ClusterView } from "../store/view.ts";
 
 /** The rules that are enforced on a node, and want this kind of mark for what they find. */
 export function rulesWanting(kind: keyof Marks, node: Node, engine: Engine): Rule[] {

@@ -5,10 +5,10 @@ import type { V1PolicyRule } from "@kubernetes/client-node";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { MANIFESTS, plainFiles } from "../../scripts/manifests/generate.ts";
-import { KINDS } from "../../src/model/kinds.ts";
+import { KINDS } from "../../src/objects/kinds.ts";
 import { RULES } from "../../src/rules/index.ts";
+import { webhookConfigurations } from "../../src/server/webhooks.ts";
 import { MARK_KINDS } from "../../src/steering/index.ts";
-import { webhookConfigurations } from "../../src/webhook/webhooks.ts";
 import { ROOT } from "../support/build.ts";
 import { CHART, render } from "../support/cluster/chart.ts";
 

@@ -3,9 +3,9 @@ import supertest from "supertest";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
-import { Snapshot } from "../../src/model/snapshot.ts";
+import { buildApp } from "../../src/server/app.ts";
 import { STEERING } from "../../src/steering/new-pod.ts";
-import { buildApp } from "../../src/webhook/app.ts";
+import { Snapshot } from "../../src/store/snapshot.ts";
 import {
   applied,
   binding,

@@ -3,10 +3,10 @@ import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:
 import { Agent } from "node:https";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Certificates } from "../../src/tls/certificates.ts";
-import { issueAuthority, issueServing, type KeyPair } from "../../src/tls/issue.ts";
-import { Peers } from "../../src/webhook/peers.ts";
-import { requestOf, reviewSchema } from "../../src/webhook/review.ts";
+import { Peers } from "../../src/server/peers.ts";
+import { requestOf, reviewSchema } from "../../src/server/review.ts";
+import { Certificates } from "../../src/server/tls/certificates.ts";
+import { issueAuthority, issueServing, type KeyPair } from "../../src/server/tls/issue.ts";
 import { runCli, startCli } from "../support/cli.ts";
 import { waitFor } from "../support/cluster/wait.ts";
 import { bindingReview, callOnce, logged } from "../support/https.ts";

@@ -3,9 +3,9 @@ import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
-import { loadSnapshot } from "../../src/manifests/load.ts";
+import { loadSnapshot } from "../../src/input/load.ts";
+import { buildApp } from "../../src/server/app.ts";
 import { STEERING } from "../../src/steering/new-pod.ts";
-import { buildApp } from "../../src/webhook/app.ts";
 import { runCli } from "../support/cli.ts";
 import { folderWith } from "../support/manifest-folder.ts";
 

@@ -3,7 +3,7 @@ import { type AddressInfo, connect } from "node:net";
 import { pino } from "pino";
 import { expect, test } from "vitest";
 import { NO_OBJECTION } from "../../src/engine/verdict.ts";
-import { buildApp } from "../../src/webhook/app.ts";
+import { buildApp } from "../../src/server/app.ts";
 
 test("a connection that never carries a request does not keep the server from closing", async () => {
   const app = buildApp({ review: async () => NO_OBJECTION, unready: () => undefined, log: pino({ enabled: false }) });

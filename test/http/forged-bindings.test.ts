@@ -1,7 +1,7 @@
 import { pino } from "pino";
 import supertest from "supertest";
 import { expect, onTestFinished, test } from "vitest";
-import { buildApp } from "../../src/webhook/app.ts";
+import { buildApp } from "../../src/server/app.ts";
 import { bindingReview } from "../support/https.ts";
 import { bucket, carrier, NOW, node, pod, world } from "../support/world.ts";
 

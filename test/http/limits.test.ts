@@ -8,10 +8,10 @@ import { pino } from "pino";
 import supertest from "supertest";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { MOST_BYTES, ReviewSize } from "../../src/engine/review-size.ts";
-import { BoundedCache } from "../../src/model/bounded-cache.ts";
-import { Snapshot } from "../../src/model/snapshot.ts";
-import { buildApp } from "../../src/webhook/app.ts";
-import { Metrics } from "../../src/webhook/metrics.ts";
+import { BoundedCache } from "../../src/plumbing/cache.ts";
+import { buildApp } from "../../src/server/app.ts";
+import { Metrics } from "../../src/server/metrics.ts";
+import { Snapshot } from "../../src/store/snapshot.ts";
 import { runCli } from "../support/cli.ts";
 import {
   binding,

@@ -7,8 +7,8 @@ import { json } from "node:stream/consumers";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { Api } from "../../src/kube/api.ts";
-import { isSignedBy } from "../../src/tls/certificates.ts";
-import { SharedSecret } from "../../src/tls/shared-secret.ts";
+import { isSignedBy } from "../../src/server/tls/certificates.ts";
+import { SharedSecret } from "../../src/server/tls/shared-secret.ts";
 import { writeCertificate } from "../support/cluster/certificate.ts";
 import { folderWith } from "../support/manifest-folder.ts";
 

@@ -1,8 +1,8 @@
-import { Evidence } from "../../src/commands/doctor/evidence.ts";
-import { examine } from "../../src/commands/doctor/examine.ts";
 import { renderText } from "../../src/commands/doctor/text.ts";
 import { paletteFor } from "../../src/commands/terminal.ts";
-import { manifestsIn } from "../../src/manifests/manifest.ts";
+import { Evidence } from "../../src/diagnose/evidence.ts";
+import { examine } from "../../src/diagnose/examine.ts";
+import { manifestsIn } from "../../src/input/manifest.ts";
 import * as w from "./world.ts";
 
 export const palette = paletteFor({});

@@ -1,6 +1,6 @@
 import { configSchema } from "../../src/engine/config.ts";
-import { KINDS } from "../../src/model/kinds.ts";
-import { Store } from "../../src/model/store.ts";
+import { KINDS } from "../../src/objects/kinds.ts";
+import { Store } from "../../src/store/store.ts";
 
 export const TYPE = "node.kubernetes.io/instance-type";
 

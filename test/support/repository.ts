@@ -1,10 +1,10 @@
 import { join, relative } from "node:path";
 import { stringify } from "yaml";
-import { check } from "../../src/commands/check/check.ts";
-import { rendered } from "../../src/commands/check/render.ts";
-import { exitCodeOf } from "../../src/commands/check/report.ts";
 import { configSchema } from "../../src/engine/config.ts";
-import { Input } from "../../src/manifests/input.ts";
+import { Input } from "../../src/input/input.ts";
+import { check } from "../../src/repository/check.ts";
+import { rendered } from "../../src/repository/render.ts";
+import { exitCodeOf } from "../../src/repository/report.ts";
 import { folderWith } from "./manifest-folder.ts";
 import * as w from "./world.ts";
 

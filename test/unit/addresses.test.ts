@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { catalogOf } from "../../src/capacity/instances/catalog.ts";
-import { defaultMaxPods } from "../../src/capacity/kubelet/kubelet.ts";
-import { limitArithmetic, podLimit } from "../../src/capacity/network/addresses.ts";
-import { addressesOfNode, cniOfPool } from "../../src/capacity/network/cni.ts";
-import { launchOf, runsOnLaunch } from "../../src/capacity/pools/pools.ts";
-import { offeringsOf } from "../../src/capacity/pools/templates.ts";
+import { addressesOfNode, cniOfPool } from "../../src/cluster/pools/cni.ts";
+import { launchOf, runsOnLaunch } from "../../src/cluster/pools/pools.ts";
+import { offeringsOf } from "../../src/cluster/pools/templates.ts";
+import { limitArithmetic, podLimit } from "../../src/ec2/addresses.ts";
+import { catalogOf } from "../../src/ec2/catalog.ts";
+import { defaultMaxPods } from "../../src/ec2/kubelet.ts";
 import { configSchema } from "../../src/engine/config.ts";
 import { AWS_POD_LIMITS } from "../support/aws-pod-limits.ts";
 import { awsNode, factsOf, nodeClass, nodePool, requirement, TYPE, types } from "../support/karpenter.ts";

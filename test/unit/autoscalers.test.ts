@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { copiesLimits, hasClusterAutoscaler } from "../../src/capacity/autoscalers.ts";
-import { reservedEnisOf } from "../../src/capacity/kubelet/reserved-enis.ts";
+import { copiesLimits, hasClusterAutoscaler } from "../../src/cluster/autoscalers.ts";
+import { reservedEnisOf } from "../../src/cluster/pools/reserved-enis.ts";
 import { world } from "../support/world.ts";
 
 const AWARE = "--enable-csi-node-aware-scheduling";

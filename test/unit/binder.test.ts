@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { mountsOf } from "../../src/capacity/ledger/needs.ts";
 import { Compactor } from "../../src/kube/compact.ts";
-import { KINDS } from "../../src/model/kinds.ts";
+import { mountsOf } from "../../src/ledger/needs.ts";
+import { KINDS } from "../../src/objects/kinds.ts";
 import { claim, disk, pod, S3, storageClass, volume, world } from "../support/world.ts";
 
 const sized = (storage) => ({ resources: { requests: { storage } } });

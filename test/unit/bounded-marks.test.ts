@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { anyOf, podPassPrefix } from "../../src/model/terms.ts";
+import { anyOf, podPassPrefix } from "../../src/objects/terms.ts";
 import { controlled } from "../support/controllers.ts";
 import * as w from "../support/world.ts";
 

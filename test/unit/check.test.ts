@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { check } from "../../src/commands/check/check.ts";
-import { exitCodeOf } from "../../src/commands/check/report.ts";
 import { configSchema } from "../../src/engine/config.ts";
-import { Input } from "../../src/manifests/input.ts";
-import { addManifest } from "../../src/manifests/load.ts";
-import { Snapshot } from "../../src/model/snapshot.ts";
+import { Input } from "../../src/input/input.ts";
+import { addManifest } from "../../src/input/load.ts";
+import { check } from "../../src/repository/check.ts";
+import { exitCodeOf } from "../../src/repository/report.ts";
+import { Snapshot } from "../../src/store/snapshot.ts";
 import { types } from "../support/karpenter.ts";
 import { bucket } from "../support/world.ts";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { configSchema } from "../../src/engine/config.ts";
 import { Compactor } from "../../src/kube/compact.ts";
-import { KINDS } from "../../src/model/kinds.ts";
+import { KINDS } from "../../src/objects/kinds.ts";
 import { keysRead } from "../../src/rules/keys-read.ts";
 import { pod } from "../support/world.ts";
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { needOf } from "../../src/capacity/ledger/needs.ts";
-import { textOf } from "../../src/model/finding.ts";
-import { podSchema } from "../../src/model/pod.ts";
+import { textOf } from "../../src/cluster/finding.ts";
+import { needOf } from "../../src/ledger/needs.ts";
+import { podSchema } from "../../src/objects/pod.ts";
 import {
   ago,
   aimedAt,

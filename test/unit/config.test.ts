@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { modeOf } from "../../src/cluster/modes.ts";
 import { configJsonSchema, parseConfig } from "../../src/engine/config.ts";
-import { modeOf } from "../../src/model/modes.ts";
 
 test.each(["", "# nothing\n", "---\n", "rules:\n  # max-pods: warn\n"])("%j gives the defaults", (text) => {
   expect(modeOf(parseConfig(text, "c.yaml"), "max-pods")).toBe("enforce");

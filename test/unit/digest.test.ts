@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { digest } from "../../src/model/digest.ts";
+import { digest } from "../../src/plumbing/digest.ts";
 
 test.each([
   ["", "cbf29ce484222325"],

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { textOf } from "../../src/model/finding.ts";
+import { textOf } from "../../src/cluster/finding.ts";
 import { causes, connected, creating, event, old, reportOn, unschedulable } from "../support/doctor.ts";
 import * as w from "../support/world.ts";
 

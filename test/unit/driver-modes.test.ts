@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { driversOf } from "../../src/capacity/drivers/installed.ts";
-import { ledgerOf } from "../../src/capacity/ledger/ledger.ts";
+import { driversOf } from "../../src/cluster/drivers/installed.ts";
 import { Compactor } from "../../src/kube/compact.ts";
-import { claimSchema } from "../../src/model/storage.ts";
+import { ledgerOf } from "../../src/ledger/ledger.ts";
+import { claimSchema } from "../../src/objects/storage.ts";
 import { bucket, claim, daemonSet, node, pod, S3, volume, world } from "../support/world.ts";
 
 const JUICEFS = "csi.juicefs.com";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { ledgerOf } from "../../src/capacity/ledger/ledger.ts";
 import { parseConfig } from "../../src/engine/config.ts";
-import { versionOfImage } from "../../src/model/installation.ts";
+import { ledgerOf } from "../../src/ledger/ledger.ts";
+import { versionOfImage } from "../../src/objects/installation.ts";
 import { bucket, claim, companion, daemonSet, node, pod, S3, world } from "../support/world.ts";
 
 const MIB = 2 ** 20;

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { ApiError } from "../../src/kube/api.ts";
-import { Election } from "../../src/leader/election.ts";
-import { sleep } from "../../src/model/clock.ts";
+import { sleep } from "../../src/plumbing/clock.ts";
+import { Election } from "../../src/server/leader/election.ts";
 import { manualClock } from "../support/clock.ts";
 import { keptLog } from "../support/log.ts";
 

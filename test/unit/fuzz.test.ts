@@ -5,13 +5,13 @@ import { pino } from "pino";
 import { expect, test } from "vitest";
 import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
+import { loadSnapshot } from "../../src/input/load.ts";
 import { LONGEST_LINE, linesOf } from "../../src/kube/lines.ts";
 import { Reflector, TIMING } from "../../src/kube/reflector.ts";
-import { loadSnapshot } from "../../src/manifests/load.ts";
-import { parseMillicores, parseUnits } from "../../src/model/quantity.ts";
-import { Store } from "../../src/model/store.ts";
+import { parseMillicores, parseUnits } from "../../src/objects/quantity.ts";
+import { buildApp } from "../../src/server/app.ts";
 import { STEERING } from "../../src/steering/new-pod.ts";
-import { buildApp } from "../../src/webhook/app.ts";
+import { Store } from "../../src/store/store.ts";
 import { applied, nodeClass, nodePool, pod, validation, world } from "../support/world.ts";
 
 // A hang shows as the test's timeout. SLOTKEEPER_FUZZ multiplies the runs, for a longer search.

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { textOf } from "../../src/model/finding.ts";
+import { textOf } from "../../src/cluster/finding.ts";
 import { classWith } from "../support/repository.ts";
 import * as w from "../support/world.ts";
 

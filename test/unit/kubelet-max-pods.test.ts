@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { catalogOf } from "../../src/capacity/instances/catalog.ts";
-import { maxPodsBy } from "../../src/capacity/kubelet/kubelet.ts";
-import { readUserData } from "../../src/capacity/kubelet/user-data.ts";
+import { catalogOf } from "../../src/ec2/catalog.ts";
+import { maxPodsBy } from "../../src/ec2/kubelet.ts";
+import { readUserData } from "../../src/ec2/user-data.ts";
 
 const onLarge = (family, maxPods, userData = "") =>
   maxPodsBy({ family, maxPods, podsPerCore: undefined, reservedEnis: 0, userData: readUserData(userData) })(

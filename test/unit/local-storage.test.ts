@@ -1,10 +1,10 @@
 import { describe, expect, test } from "vitest";
-import { check } from "../../src/commands/check/check.ts";
-import { examine } from "../../src/commands/doctor/examine.ts";
 import { renderJson } from "../../src/commands/doctor/json.ts";
+import { examine } from "../../src/diagnose/examine.ts";
 import { configSchema } from "../../src/engine/config.ts";
 import { objections } from "../../src/engine/verdict.ts";
-import { Input } from "../../src/manifests/input.ts";
+import { Input } from "../../src/input/input.ts";
+import { check } from "../../src/repository/check.ts";
 import {
   ago,
   carrier,

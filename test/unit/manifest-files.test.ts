@@ -3,12 +3,12 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { MAX_FILE_BYTES } from "../../src/manifests/document.ts";
-import { Input } from "../../src/manifests/input.ts";
-import { parseJson } from "../../src/manifests/json.ts";
-import { loadSnapshot } from "../../src/manifests/load.ts";
-import { MAX_YAML_VALUES, parseYaml } from "../../src/manifests/yaml.ts";
-import { MAX_YAML_OBJECT, MAX_YAML_TOKENS } from "../../src/manifests/yaml-tokens.ts";
+import { MAX_FILE_BYTES } from "../../src/input/document.ts";
+import { Input } from "../../src/input/input.ts";
+import { parseJson } from "../../src/input/json.ts";
+import { loadSnapshot } from "../../src/input/load.ts";
+import { MAX_YAML_VALUES, parseYaml } from "../../src/input/yaml.ts";
+import { MAX_YAML_OBJECT, MAX_YAML_TOKENS } from "../../src/input/yaml-tokens.ts";
 import { folderWith } from "../support/manifest-folder.ts";
 
 const CLEAN = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: a\n";

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { catalogOf } from "../../src/capacity/instances/catalog.ts";
-import { labelsOf } from "../../src/capacity/instances/labels.ts";
-import { selects } from "../../src/capacity/matching.ts";
-import { futureNodes, launchOf } from "../../src/capacity/pools/pools.ts";
+import { selects } from "../../src/cluster/matching.ts";
+import { futureNodes, launchOf } from "../../src/cluster/pools/pools.ts";
+import { catalogOf } from "../../src/ec2/catalog.ts";
+import { labelsOf } from "../../src/ec2/labels.ts";
 import { nodeClass, nodePool, requirement } from "../support/karpenter.ts";
 
 const ZONE = "topology.kubernetes.io/zone";

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { offeringsOf } from "../../src/capacity/pools/templates.ts";
-import { textOf } from "../../src/model/finding.ts";
-import { KUBELET_CONVERSION } from "../../src/model/karpenter.ts";
+import { textOf } from "../../src/cluster/finding.ts";
+import { offeringsOf } from "../../src/cluster/pools/templates.ts";
+import { KUBELET_CONVERSION } from "../../src/objects/karpenter.ts";
 import { maxPods } from "../../src/rules/max-pods/rule.ts";
 import { awsNode, factsOf, nodeClass, nodePool, requirement, TYPE, types } from "../support/karpenter.ts";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Metrics } from "../../src/webhook/metrics.ts";
+import { Metrics } from "../../src/server/metrics.ts";
 import { controlled } from "../support/controllers.ts";
 import { bucket, companion, node, pod, S3 } from "../support/world.ts";
 

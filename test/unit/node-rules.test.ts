@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { textOf } from "../../src/model/finding.ts";
-import { shellWord } from "../../src/model/text.ts";
+import { textOf } from "../../src/cluster/finding.ts";
+import { shellWord } from "../../src/plumbing/text.ts";
 import { parseDuration } from "../../src/rules/lost-disks/lost-disk.ts";
 import { HOLD, holdPatch } from "../../src/steering/hold.ts";
 import {

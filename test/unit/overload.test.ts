@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { sleep } from "../../src/model/clock.ts";
-import { withShedding } from "../../src/webhook/overload.ts";
+import { sleep } from "../../src/plumbing/clock.ts";
+import { withShedding } from "../../src/server/overload.ts";
 import { manualClock } from "../support/clock.ts";
 
 const JUDGED = { findings: [], patch: [] };

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { termsIn } from "../../src/model/terms.ts";
+import { termsIn } from "../../src/objects/terms.ts";
 import { markerOf } from "../../src/steering/keys.ts";
 import { applied, bucket, claim, creation, disk, node, storageClass, termsOf, world } from "../support/world.ts";
 

@@ -1,10 +1,10 @@
 import { describe, expect, test } from "vitest";
-import { limitArithmetic } from "../../src/capacity/network/addresses.ts";
-import { addressesOfNode } from "../../src/capacity/network/cni.ts";
-import { newNodes } from "../../src/capacity/pools/new-nodes.ts";
-import { offeringsOf } from "../../src/capacity/pools/templates.ts";
+import { addressesOfNode } from "../../src/cluster/pools/cni.ts";
+import { offeringsOf } from "../../src/cluster/pools/templates.ts";
 import { withCniFlags } from "../../src/commands/cni-flags.ts";
+import { limitArithmetic } from "../../src/ec2/addresses.ts";
 import { configSchema } from "../../src/engine/config.ts";
+import { newNodes } from "../../src/sizing/new-nodes.ts";
 import { ago, daemonSet, node, nodeClass, nodePool, pod, world } from "../support/world.ts";
 
 const TYPE = { "node.kubernetes.io/instance-type": "c6a.large", "karpenter.sh/nodepool": "web" };

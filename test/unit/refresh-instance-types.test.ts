@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { TABLE } from "../../data/instance-types.js";
-import { catalogOf } from "../../src/capacity/instances/catalog.ts";
+import { catalogOf } from "../../src/ec2/catalog.ts";
 
 const SOURCE = "data/instance-types.js";
 

@@ -2,9 +2,9 @@ import { expect, test } from "vitest";
 import { bindingRequest } from "../../src/engine/request.ts";
 import { NO_OBJECTION } from "../../src/engine/verdict.ts";
 import { RemoteError } from "../../src/kube/faults.ts";
-import { sleep } from "../../src/model/clock.ts";
-import { withShedding } from "../../src/webhook/overload.ts";
-import { withRelay } from "../../src/webhook/relay.ts";
+import { sleep } from "../../src/plumbing/clock.ts";
+import { withShedding } from "../../src/server/overload.ts";
+import { withRelay } from "../../src/server/relay.ts";
 import { manualClock } from "../support/clock.ts";
 import { keptLog } from "../support/log.ts";
 

@@ -1,8 +1,8 @@
 import { X509Certificate } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { Certificates, expiryOf, isSignedBy, splitPem } from "../../src/tls/certificates.ts";
-import { issueServing } from "../../src/tls/issue.ts";
-import { newKeyring, renewed } from "../../src/tls/renewal.ts";
+import { Certificates, expiryOf, isSignedBy, splitPem } from "../../src/server/tls/certificates.ts";
+import { issueServing } from "../../src/server/tls/issue.ts";
+import { newKeyring, renewed } from "../../src/server/tls/renewal.ts";
 
 const DAY_MS = 86_400_000;
 const START = Math.floor(Date.now() / 1000) * 1000;

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { KINDS } from "../../src/model/kinds.ts";
-import { parseMillicores, parseUnits } from "../../src/model/quantity.ts";
+import { KINDS } from "../../src/objects/kinds.ts";
+import { parseMillicores, parseUnits } from "../../src/objects/quantity.ts";
 
 test.each([
   ["1", 1000],

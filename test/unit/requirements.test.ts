@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { catalogOf } from "../../src/capacity/instances/catalog.ts";
-import { labelsOf } from "../../src/capacity/instances/labels.ts";
-import { launchableTypes } from "../../src/capacity/instances/launchable.ts";
-import { admits, setsOf } from "../../src/capacity/instances/requirements.ts";
+import { catalogOf } from "../../src/ec2/catalog.ts";
+import { labelsOf } from "../../src/ec2/labels.ts";
+import { launchableTypes } from "../../src/ec2/launchable.ts";
+import { admits, setsOf } from "../../src/ec2/requirements.ts";
 import { requirement, types } from "../support/karpenter.ts";
 
 const provider = "karpenter.k8s.aws";

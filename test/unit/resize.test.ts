@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { podSchema } from "../../src/model/pod.ts";
+import { podSchema } from "../../src/objects/pod.ts";
 import { pod } from "../support/world.ts";
 
 const cpu = (cores) => ({ requests: { cpu: cores } });

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { newNodes } from "../../src/capacity/pools/new-nodes.ts";
-import { fits, footprint, NOTHING, plus, RESOURCE_NAMES } from "../../src/capacity/resources.ts";
 import { objections } from "../../src/engine/verdict.ts";
+import { fits, footprint, NOTHING, plus, RESOURCE_NAMES } from "../../src/ledger/resources.ts";
+import { newNodes } from "../../src/sizing/new-nodes.ts";
 import {
   aimedAt,
   binding,

@@ -1,11 +1,11 @@
 import { isAbsolute, relative, sep } from "node:path";
 import { pathToFileURL } from "node:url";
-import { titleOf } from "../../manifests/manifest.ts";
-import { patched, textOf } from "../../model/finding.ts";
+import { patched, textOf } from "../../cluster/finding.ts";
+import { titleOf } from "../../input/manifest.ts";
+import { type Edit, Editor } from "../../repository/edits.ts";
+import type { LevelName, Placed, Report, Result } from "../../repository/report.ts";
+import { LEVELS, STDIN, summaryOf } from "../../repository/report.ts";
 import { inertLines } from "../terminal.ts";
-import { type Edit, Editor } from "./edits.ts";
-import type { LevelName, Placed, Report, Result } from "./report.ts";
-import { LEVELS, STDIN, summaryOf } from "./report.ts";
 import { hunkHeader, skippedLines, summaryLine, whereOf } from "./text.ts";
 
 const SEVERITIES: Readonly<Record<LevelName, "error" | "warning" | "note">> = {

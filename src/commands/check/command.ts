@@ -1,20 +1,20 @@
 import type { Config } from "../../config/schema.ts";
 import { loadConfig } from "../../engine/config.ts";
-import { FileError } from "../../manifests/document.ts";
-import { Input } from "../../manifests/input.ts";
-import { loadSnapshot } from "../../manifests/load.ts";
-import { readStream } from "../../manifests/text.ts";
-import type { Snapshot } from "../../model/snapshot.ts";
-import { InputError } from "../../model/unreadable.ts";
+import { FileError } from "../../input/document.ts";
+import { Input } from "../../input/input.ts";
+import { loadSnapshot } from "../../input/load.ts";
+import { readStream } from "../../input/text.ts";
+import { InputError } from "../../objects/unreadable.ts";
+import { check as judge } from "../../repository/check.ts";
+import type { Way } from "../../repository/edits.ts";
+import { fix } from "../../repository/fix.ts";
+import { type Repository, rendered } from "../../repository/render.ts";
+import { exitCodeOf, type Report, STDIN, summaryOf } from "../../repository/report.ts";
 import { kindsJudged } from "../../rules/index.ts";
+import type { Snapshot } from "../../store/snapshot.ts";
 import { type CniFlags, withCniFlags } from "../cni-flags.ts";
 import { inert, paletteFor } from "../terminal.ts";
 import { asGitHub, asJson, asSarif } from "./annotations.ts";
-import { check as judge } from "./check.ts";
-import type { Way } from "./edits.ts";
-import { fix } from "./fix.ts";
-import { type Repository, rendered } from "./render.ts";
-import { exitCodeOf, type Report, STDIN, summaryOf } from "./report.ts";
 import { asText, problemsAsText } from "./text.ts";
 
 type Format = "text" | "json" | "sarif" | "github";
@@ -38,7 +38,7 @@ async function clusterOf({ snapshot, kubeconfig }: CheckFlags, config: Config): 
 }
 
 async function inputOf(paths: readonly string[], globs: readonly string[] | undefined): Promise<Repository> {
-  const isExcluded = globs && (await import("./exclude.ts")).excluding(globs);
+  const isExcluded = globs && (await import("../../repository/exclude.ts")).excluding(globs);
   const input = new Input(isExcluded, true);
   for (const path of new Set(paths)) {
     try {

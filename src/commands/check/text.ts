@@ -1,10 +1,10 @@
-import { formatPlace } from "../../manifests/document.ts";
-import { titleOf } from "../../manifests/manifest.ts";
-import { textOf } from "../../model/finding.ts";
-import { counted } from "../../model/text.ts";
+import { textOf } from "../../cluster/finding.ts";
+import { formatPlace } from "../../input/document.ts";
+import { titleOf } from "../../input/manifest.ts";
+import { counted } from "../../plumbing/text.ts";
+import type { Hunk, LevelName, Placed, Report, Result } from "../../repository/report.ts";
+import { LEVELS, summaryOf } from "../../repository/report.ts";
 import { inert, type Palette } from "../terminal.ts";
-import type { Hunk, LevelName, Placed, Report, Result } from "./report.ts";
-import { LEVELS, summaryOf } from "./report.ts";
 
 const COLOURS: Readonly<Record<LevelName, keyof Palette>> = {
   error: "red",

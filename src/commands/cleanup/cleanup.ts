@@ -13,9 +13,9 @@ import {
   WEBHOOK_PATHS,
 } from "../../kube/installation.ts";
 import { objectsOf } from "../../kube/live-cluster.ts";
-import { labelledSchema } from "../../model/fields.ts";
-import { isTerminal } from "../../model/pod.ts";
-import { messageOf, parseAs } from "../../model/unreadable.ts";
+import { labelledSchema } from "../../objects/fields.ts";
+import { isTerminal } from "../../objects/pod.ts";
+import { messageOf, parseAs } from "../../objects/unreadable.ts";
 import type { SweepOptions } from "../../steering/sweep.ts";
 import { sweep } from "../../steering/sweep.ts";
 

@@ -1,5 +1,5 @@
+import type { Slots } from "../../diagnose/report.ts";
 import type { Palette } from "../terminal.ts";
-import type { Slots } from "./report.ts";
 
 export const BAR_CELLS = 30;
 

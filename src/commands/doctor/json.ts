@@ -1,8 +1,8 @@
-import type { Supply } from "../../capacity/ledger/storage.ts";
-import { sumOf } from "../../capacity/ledger/storage.ts";
-import type { Finding } from "../../model/finding.ts";
-import { textOf, textOfFix } from "../../model/finding.ts";
-import type { Report, Waiting, WaitingPod } from "./report.ts";
+import type { Finding } from "../../cluster/finding.ts";
+import { textOf, textOfFix } from "../../cluster/finding.ts";
+import type { Report, Waiting, WaitingPod } from "../../diagnose/report.ts";
+import type { Supply } from "../../ledger/storage.ts";
+import { sumOf } from "../../ledger/storage.ts";
 
 function details({ code, facts, fixes }: Finding): object {
   return { code, facts, fixes };

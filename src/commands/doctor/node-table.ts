@@ -1,8 +1,8 @@
+import { isTroubled } from "../../diagnose/nodes.ts";
+import type { NodeReport } from "../../diagnose/report.ts";
 import { printable } from "../terminal.ts";
 import { BAR_CELLS, barOf, legendOf } from "./bar.ts";
-import { isTroubled } from "./nodes.ts";
 import { capped, type Page } from "./page.ts";
-import type { NodeReport } from "./report.ts";
 
 export const MOST_ROWS = 20;
 

@@ -1,13 +1,13 @@
 import { writeFileSync } from "node:fs";
-import { onlyWhatIsRead } from "../../capacity/drivers/juicefs-patches.ts";
-import { readUserData } from "../../capacity/kubelet/user-data.ts";
+import { onlyWhatIsRead } from "../../cluster/drivers/juicefs-patches.ts";
 import type { Config } from "../../config/schema.ts";
-import { type Fields, isFields } from "../../manifests/document.ts";
-import { type Manifest, viewKindOf } from "../../manifests/manifest.ts";
-import { fileError } from "../../manifests/text.ts";
-import { KINDS } from "../../model/kinds.ts";
+import { Evidence } from "../../diagnose/evidence.ts";
+import { readUserData } from "../../ec2/user-data.ts";
+import { type Fields, isFields } from "../../input/document.ts";
+import { type Manifest, viewKindOf } from "../../input/manifest.ts";
+import { fileError } from "../../input/text.ts";
+import { KINDS } from "../../objects/kinds.ts";
 import { keysRead } from "../../rules/keys-read.ts";
-import { Evidence } from "./evidence.ts";
 
 /** `value`, such that whatever is read of it is copied into `copy`. So what is saved cannot drift from what is read. */
 function recording(value: object, copy: Record<string, unknown>): object {

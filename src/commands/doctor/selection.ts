@@ -1,9 +1,9 @@
-import { selects } from "../../capacity/matching.ts";
-import { keyOf, NO_LABELS, NONE } from "../../model/fields.ts";
-import type { Expression } from "../../model/placement.ts";
-import type { Pod } from "../../model/pod.ts";
-import { quote } from "../../model/text.ts";
-import { InputError } from "../../model/unreadable.ts";
+import { selects } from "../../cluster/matching.ts";
+import { keyOf, NO_LABELS, NONE } from "../../objects/fields.ts";
+import type { Expression } from "../../objects/placement.ts";
+import type { Pod } from "../../objects/pod.ts";
+import { InputError } from "../../objects/unreadable.ts";
+import { quote } from "../../plumbing/text.ts";
 
 export interface Wanted {
   readonly pod?: string;

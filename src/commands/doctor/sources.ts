@@ -1,24 +1,22 @@
 import type { Config } from "../../config/schema.ts";
+import type { Unread } from "../../diagnose/report.ts";
+import { fieldsOf } from "../../input/document.ts";
+import { Input } from "../../input/input.ts";
+import { snapshotOf } from "../../input/load.ts";
+import { type Manifest, manifestsIn } from "../../input/manifest.ts";
+import { readStream } from "../../input/text.ts";
 import { Api, type Endpoint, hasStatus, pathOf } from "../../kube/api.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import { LEASES, NAME } from "../../kube/installation.ts";
 import { pagesOf } from "../../kube/pages.ts";
 import { Reflector } from "../../kube/reflector.ts";
-import { fieldsOf } from "../../manifests/document.ts";
-import { Input } from "../../manifests/input.ts";
-import { snapshotOf } from "../../manifests/load.ts";
-import { type Manifest, manifestsIn } from "../../manifests/manifest.ts";
-import { readStream } from "../../manifests/text.ts";
-import { first } from "../../model/derived.ts";
-import { ALL_KINDS, KINDS, type Kind } from "../../model/kinds.ts";
-import { Snapshot } from "../../model/snapshot.ts";
-import { Store } from "../../model/store.ts";
-import { InputError } from "../../model/unreadable.ts";
+import { ALL_KINDS, KINDS, type Kind } from "../../objects/kinds.ts";
+import { InputError } from "../../objects/unreadable.ts";
 import { kindsJudged } from "../../rules/index.ts";
+import { first } from "../../store/derived.ts";
+import { Snapshot } from "../../store/snapshot.ts";
+import { Store } from "../../store/store.ts";
 import { listError, warnOf } from "../read-cluster.ts";
-
-/** What the account may not list, by plural. The value is the one namespace in which it may, if there is one. */
-export type Unread = ReadonlyMap<string, string | undefined>;
 
 export interface Source {
   readonly cluster: Snapshot;

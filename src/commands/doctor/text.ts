@@ -1,13 +1,14 @@
-import { keyOf } from "../../model/fields.ts";
-import type { Finding, Fix } from "../../model/finding.ts";
-import { asChoice, textOf } from "../../model/finding.ts";
-import { counted, quote } from "../../model/text.ts";
+import type { Finding, Fix } from "../../cluster/finding.ts";
+import { asChoice, textOf } from "../../cluster/finding.ts";
+import { titleOf } from "../../diagnose/causes/index.ts";
+import type { Report, Waiting } from "../../diagnose/report.ts";
+import { keyOf } from "../../objects/fields.ts";
+import { groupsOf } from "../../plumbing/groups.ts";
+import { age, counted, quote } from "../../plumbing/text.ts";
 import { describeSupply } from "../../rules/local-disks/wording.ts";
 import { printable } from "../terminal.ts";
-import { titleOf } from "./causes/index.ts";
 import { MOST_ROWS, nodeTable } from "./node-table.ts";
-import { age, capped, groupsOf, type Page, paragraph } from "./page.ts";
-import type { Report, Waiting } from "./report.ts";
+import { capped, type Page, paragraph } from "./page.ts";
 
 const MOST_GROUPS = 5;
 const MOST_OTHER_GROUPS = 20;

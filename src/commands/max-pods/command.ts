@@ -1,19 +1,19 @@
 import { existsSync } from "node:fs";
-import { catalogOf } from "../../capacity/instances/catalog.ts";
-import type { Workload } from "../../capacity/sizing/fit.ts";
 import type { Config } from "../../config/schema.ts";
+import { catalogOf } from "../../ec2/catalog.ts";
 import { loadConfig } from "../../engine/config.ts";
-import { loadSnapshot } from "../../manifests/load.ts";
-import { first } from "../../model/derived.ts";
-import { Snapshot } from "../../model/snapshot.ts";
-import { didYouMean } from "../../model/spelling.ts";
-import { InputError } from "../../model/unreadable.ts";
-import type { ClusterView } from "../../model/view.ts";
+import { loadSnapshot } from "../../input/load.ts";
+import { InputError } from "../../objects/unreadable.ts";
+import { didYouMean } from "../../plumbing/spelling.ts";
 import { maxPods as rule } from "../../rules/max-pods/rule.ts";
+import type { Workload } from "../../sizing/fit.ts";
+import { first } from "../../store/derived.ts";
+import { Snapshot } from "../../store/snapshot.ts";
+import type { ClusterView } from "../../store/view.ts";
 import { type CniFlags, withCniFlags } from "../cni-flags.ts";
 import { paletteFor, print } from "../terminal.ts";
-import { type Limits, limitsOfPool, limitsOfTypes } from "./limits.ts";
 import { type WorkloadFlags, workloadOf } from "./plan.ts";
+import { type Limits, limitsOfPool, limitsOfTypes } from "./rows.ts";
 import { SCRIPT_FLAGS, type ScriptFlags, scriptAnswer } from "./script.ts";
 import { renderTable } from "./table.ts";
 

@@ -1,7 +1,7 @@
-import { compileExpression } from "../../capacity/kubelet/expression.ts";
-import { LIGHT_MAX_PODS } from "../../capacity/kubelet/reserved-memory.ts";
-import { addressCount, isNitro, podLimit } from "../../capacity/network/addresses.ts";
-import type { Host } from "../../capacity/sizing/fit.ts";
+import { addressCount, isNitro, podLimit } from "../../ec2/addresses.ts";
+import { compileExpression } from "../../ec2/expression.ts";
+import { LIGHT_MAX_PODS } from "../../ec2/reserved-memory.ts";
+import type { Host } from "../../sizing/fit.ts";
 
 const ADVICE = "vcpus > 30 ? 250 : 110";
 

@@ -1,16 +1,16 @@
-import { settlesOn } from "../../capacity/daemons.ts";
-import type { Facts } from "../../capacity/facts.ts";
-import type { InstanceType } from "../../capacity/instances/catalog.ts";
-import type { Launch } from "../../capacity/instances/launchable.ts";
-import { reservesForMaxPods } from "../../capacity/kubelet/reserved-memory.ts";
-import { VPC_CNI_DEFAULTS } from "../../capacity/network/addresses.ts";
-import { autoNetworkOfPool } from "../../capacity/network/auto-mode.ts";
-import { classOf, futureNodes, launchOf } from "../../capacity/pools/pools.ts";
-import { templateOf } from "../../capacity/pools/templates.ts";
-import { type Footprint, totalOf } from "../../capacity/resources.ts";
-import type { Host } from "../../capacity/sizing/fit.ts";
-import type { NodeClass, NodePool } from "../../model/karpenter.ts";
-import type { Taint } from "../../model/placement.ts";
+import { settlesOn } from "../../cluster/daemons.ts";
+import type { Facts } from "../../cluster/facts.ts";
+import { classOf, futureNodes, launchOf } from "../../cluster/pools/pools.ts";
+import { templateOf } from "../../cluster/pools/templates.ts";
+import { VPC_CNI_DEFAULTS } from "../../ec2/addresses.ts";
+import { autoNetworkOfPool } from "../../ec2/auto-mode.ts";
+import type { InstanceType } from "../../ec2/catalog.ts";
+import type { Launch } from "../../ec2/launchable.ts";
+import { reservesForMaxPods } from "../../ec2/reserved-memory.ts";
+import { type Footprint, totalOf } from "../../ledger/resources.ts";
+import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
+import type { Taint } from "../../objects/placement.ts";
+import type { Host } from "../../sizing/fit.ts";
 
 function daemonsOn(launch: Launch, taints: readonly Taint[], { view }: Facts): (type: InstanceType) => Footprint {
   const [all, nodeOfType] = [[...view.list("DaemonSet")], futureNodes(launch, taints)];

@@ -1,9 +1,9 @@
-import { reservedMiB } from "../../capacity/kubelet/reserved-memory.ts";
-import { subnetAddresses, windowsAddresses } from "../../capacity/network/addresses.ts";
-import { type Fit, fitOf, type Host, type Workload } from "../../capacity/sizing/fit.ts";
-import { MIB, parseMillicores, parseUnits } from "../../model/quantity.ts";
-import { quote } from "../../model/text.ts";
-import { InputError } from "../../model/unreadable.ts";
+import { subnetAddresses, windowsAddresses } from "../../ec2/addresses.ts";
+import { reservedMiB } from "../../ec2/reserved-memory.ts";
+import { MIB, parseMillicores, parseUnits } from "../../objects/quantity.ts";
+import { InputError } from "../../objects/unreadable.ts";
+import { quote } from "../../plumbing/text.ts";
+import { type Fit, fitOf, type Host, type Workload } from "../../sizing/fit.ts";
 
 export interface WorkloadFlags {
   readonly cpu?: string;

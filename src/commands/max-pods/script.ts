@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
-import type { Catalog } from "../../capacity/instances/catalog.ts";
-import { advisedMaxPods, scriptLimit } from "../../capacity/network/aws-script.ts";
-import { didYouMean } from "../../model/spelling.ts";
-import { InputError } from "../../model/unreadable.ts";
+import { advisedMaxPods, scriptLimit } from "../../ec2/aws-script.ts";
+import type { Catalog } from "../../ec2/catalog.ts";
+import { InputError } from "../../objects/unreadable.ts";
+import { didYouMean } from "../../plumbing/spelling.ts";
 
 /** The flags of AWS's max-pods-calculator.sh. */
 export interface ScriptFlags {

@@ -4,11 +4,11 @@ import type { Logger } from "pino";
 import type { Config } from "../../config/schema.ts";
 import type { Api } from "../../kube/api.ts";
 import { NAME } from "../../kube/installation.ts";
-import type { Material } from "../../tls/certificates.ts";
-import { DEVELOPMENT_FOLDER, developmentCertificate } from "../../tls/development.ts";
-import { readCertificate, readKeyPair } from "../../tls/files.ts";
-import type { CertificateSource } from "../../tls/reload.ts";
-import { SharedSecret } from "../../tls/shared-secret.ts";
+import type { Material } from "../../server/tls/certificates.ts";
+import { DEVELOPMENT_FOLDER, developmentCertificate } from "../../server/tls/development.ts";
+import { readCertificate, readKeyPair } from "../../server/tls/files.ts";
+import type { CertificateSource } from "../../server/tls/reload.ts";
+import { SharedSecret } from "../../server/tls/shared-secret.ts";
 import type { ServeFlags } from "./flags.ts";
 
 const LOOPBACK = ["localhost", "127.0.0.1", "::1"];

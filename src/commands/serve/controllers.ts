@@ -1,5 +1,5 @@
-import type { Clock } from "../../model/clock.ts";
-import { SYSTEM_CLOCK } from "../../model/clock.ts";
+import type { Clock } from "../../plumbing/clock.ts";
+import { SYSTEM_CLOCK } from "../../plumbing/clock.ts";
 import { evictions } from "../../repairs/eviction.ts";
 import { LostClaims } from "../../repairs/lost-claims.ts";
 import { missingCompanions } from "../../repairs/missing-companions.ts";

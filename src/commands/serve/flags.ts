@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { InputError } from "../../model/unreadable.ts";
+import { InputError } from "../../objects/unreadable.ts";
 
 export interface ServeFlags {
   readonly kubeconfig?: string;

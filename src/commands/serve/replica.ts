@@ -1,11 +1,11 @@
 import { networkInterfaces } from "node:os";
 import { exportReservations, importReservations } from "../../engine/handover.ts";
 import type { Api } from "../../kube/api.ts";
-import { Election } from "../../leader/election.ts";
-import { type Address, identityAt, LeaseClient } from "../../leader/lease.ts";
-import { SYSTEM_CLOCK } from "../../model/clock.ts";
-import type { Pod } from "../../model/pod.ts";
-import type { Leadership } from "../../webhook/relay.ts";
+import type { Pod } from "../../objects/pod.ts";
+import { SYSTEM_CLOCK } from "../../plumbing/clock.ts";
+import { Election } from "../../server/leader/election.ts";
+import { type Address, identityAt, LeaseClient } from "../../server/leader/lease.ts";
+import type { Leadership } from "../../server/relay.ts";
 import type { ControllersOptions, Counts } from "./controllers.ts";
 import { Controllers } from "./controllers.ts";
 

@@ -1,9 +1,9 @@
 import { pino } from "pino";
 import { pathOf } from "../../kube/api.ts";
 import { LEASES, NAME } from "../../kube/installation.ts";
-import type { Sighting } from "../../leader/vacancy.ts";
-import { SYSTEM_CLOCK } from "../../model/clock.ts";
-import { InputError } from "../../model/errors.ts";
+import { SYSTEM_CLOCK } from "../../plumbing/clock.ts";
+import { InputError } from "../../plumbing/errors.ts";
+import type { Sighting } from "../../server/leader/vacancy.ts";
 import { sweep } from "../../steering/sweep.ts";
 import { inertLines } from "../terminal.ts";
 import { lightCredentials } from "./credentials.ts";

@@ -3,7 +3,7 @@ import type { RequestOptions } from "node:https";
 import type { Credentials } from "../../kube/api.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import { serviceAccount } from "../../kube/service-account.ts";
-import { InputError } from "../../model/errors.ts";
+import { InputError } from "../../plumbing/errors.ts";
 
 /** A proxy's agent cannot pass between processes, so `options` is absent if the kubeconfig names one. */
 export interface Resolved {

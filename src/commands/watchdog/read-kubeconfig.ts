@@ -1,6 +1,6 @@
 // A process that sends its parent what a kubeconfig resolves to, or else why it does not, and ends.
 import { loadCredentials } from "../../kube/credentials.ts";
-import { messageOf } from "../../model/errors.ts";
+import { messageOf } from "../../plumbing/errors.ts";
 import type { Resolved } from "./credentials.ts";
 
 async function read(kubeconfig: string | undefined): Promise<Resolved> {

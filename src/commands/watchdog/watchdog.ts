@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import { faultOf } from "../../kube/faults.ts";
-import { type Sighting, Vacancy } from "../../leader/vacancy.ts";
-import { type Clock, sleep } from "../../model/clock.ts";
+import { type Clock, sleep } from "../../plumbing/clock.ts";
+import { type Sighting, Vacancy } from "../../server/leader/vacancy.ts";
 import type { SweepOptions } from "../../steering/sweep.ts";
 
 const POLL_MS = 1000;

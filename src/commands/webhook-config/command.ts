@@ -1,8 +1,8 @@
 import { stringify } from "yaml";
-import { InputError } from "../../model/unreadable.ts";
-import { splitPem } from "../../tls/certificates.ts";
-import { readCertificate } from "../../tls/files.ts";
-import { webhookConfigurations } from "../../webhook/webhooks.ts";
+import { InputError } from "../../objects/unreadable.ts";
+import { splitPem } from "../../server/tls/certificates.ts";
+import { readCertificate } from "../../server/tls/files.ts";
+import { webhookConfigurations } from "../../server/webhooks.ts";
 
 export interface WebhookConfigFlags {
   readonly url: string;

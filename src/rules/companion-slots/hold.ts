@@ -1,11 +1,11 @@
-import { isDaemon } from "../../capacity/daemons.ts";
-import { asCompanion } from "../../capacity/drivers/companions.ts";
-import { driversOf } from "../../capacity/drivers/installed.ts";
-import { freeOn, hiddenRoom } from "../../capacity/ledger/hidden.ts";
-import type { Ledger } from "../../capacity/ledger/ledger.ts";
-import type { Mount } from "../../capacity/ledger/tally.ts";
-import { withCompanions } from "../../capacity/ledger/tally.ts";
-import { fits, shortfalls } from "../../capacity/resources.ts";
+import { isDaemon } from "../../cluster/daemons.ts";
+import { driversOf } from "../../cluster/drivers/installed.ts";
+import { asCompanion } from "../../ledger/companions.ts";
+import { freeOn, hiddenRoom } from "../../ledger/hidden.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { fits, shortfalls } from "../../ledger/resources.ts";
+import type { Mount } from "../../ledger/tally.ts";
+import { withCompanions } from "../../ledger/tally.ts";
 import type { Context } from "../rule.ts";
 
 /** Markers and right-sizing tell the autoscaler the truth about one pod. It goes wrong when it moves several. */

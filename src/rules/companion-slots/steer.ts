@@ -1,15 +1,15 @@
-import type { Facts } from "../../capacity/facts.ts";
-import { hiddenRoom } from "../../capacity/ledger/hidden.ts";
-import { mountsOf } from "../../capacity/ledger/needs.ts";
-import type { Mount } from "../../capacity/ledger/tally.ts";
-import { withCompanions } from "../../capacity/ledger/tally.ts";
-import type { Footprint } from "../../capacity/resources.ts";
-import { amount, footprintOf, isScheduled, RESOURCE_NAMES } from "../../capacity/resources.ts";
-import { typesTooSmall } from "../../capacity/sizing/too-small.ts";
-import type { ResolvedClaim } from "../../capacity/storage/claims.ts";
-import { pinnedNode } from "../../capacity/storage/claims.ts";
-import { ALLOWED, patched, warned } from "../../model/finding.ts";
-import type { Pod } from "../../model/pod.ts";
+import type { Facts } from "../../cluster/facts.ts";
+import { ALLOWED, patched, warned } from "../../cluster/finding.ts";
+import type { ResolvedClaim } from "../../cluster/storage/claims.ts";
+import { pinnedNode } from "../../cluster/storage/claims.ts";
+import { hiddenRoom } from "../../ledger/hidden.ts";
+import { mountsOf } from "../../ledger/needs.ts";
+import type { Footprint } from "../../ledger/resources.ts";
+import { amount, footprintOf, isScheduled, RESOURCE_NAMES } from "../../ledger/resources.ts";
+import type { Mount } from "../../ledger/tally.ts";
+import { withCompanions } from "../../ledger/tally.ts";
+import type { Pod } from "../../objects/pod.ts";
+import { typesTooSmall } from "../../sizing/too-small.ts";
 import { exclusionOf } from "../exclusions.ts";
 import type { Context, PodFinding } from "../rule.ts";
 

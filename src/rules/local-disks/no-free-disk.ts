@@ -1,13 +1,13 @@
-import type { Facts } from "../../capacity/facts.ts";
-import { runsOn } from "../../capacity/matching.ts";
-import { claimsOf, pinnedNode, volumesOn } from "../../capacity/storage/claims.ts";
-import { freeDisks, localClasses } from "../../capacity/storage/local-classes.ts";
-import { derived } from "../../model/derived.ts";
-import { advice } from "../../model/finding.ts";
-import type { Node } from "../../model/node.ts";
-import type { Pod } from "../../model/pod.ts";
-import { isWaiting } from "../../model/pod.ts";
-import { counted } from "../../model/text.ts";
+import type { Facts } from "../../cluster/facts.ts";
+import { advice } from "../../cluster/finding.ts";
+import { runsOn } from "../../cluster/matching.ts";
+import { claimsOf, pinnedNode, volumesOn } from "../../cluster/storage/claims.ts";
+import { freeDisks, localClasses } from "../../cluster/storage/local-classes.ts";
+import type { Node } from "../../objects/node.ts";
+import type { Pod } from "../../objects/pod.ts";
+import { isWaiting } from "../../objects/pod.ts";
+import { counted } from "../../plumbing/text.ts";
+import { derived } from "../../store/derived.ts";
 import type { Cause, Explanation } from "../rule.ts";
 import { explainShortage } from "./no-space.ts";
 

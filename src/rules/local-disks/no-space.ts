@@ -1,15 +1,15 @@
-import { lacksSpace } from "../../capacity/ledger/hidden.ts";
-import { type Storage, type Supply, storageOf, supplyFor } from "../../capacity/ledger/storage.ts";
-import { runsOn } from "../../capacity/matching.ts";
-import { claimsOf, pinnedNode } from "../../capacity/storage/claims.ts";
-import { type Demand, demandsIn } from "../../capacity/storage/stores.ts";
-import { derived } from "../../model/derived.ts";
-import { advice } from "../../model/finding.ts";
-import { ALL_KINDS } from "../../model/kinds.ts";
-import { SELECTED_NODE } from "../../model/labels.ts";
-import type { Node } from "../../model/node.ts";
-import { isWaiting, type Pod } from "../../model/pod.ts";
-import { counted, quote } from "../../model/text.ts";
+import { advice } from "../../cluster/finding.ts";
+import { runsOn } from "../../cluster/matching.ts";
+import { claimsOf, pinnedNode } from "../../cluster/storage/claims.ts";
+import { type Demand, demandsIn } from "../../cluster/storage/stores.ts";
+import { lacksSpace } from "../../ledger/hidden.ts";
+import { type Storage, type Supply, storageOf, supplyFor } from "../../ledger/storage.ts";
+import { ALL_KINDS } from "../../objects/kinds.ts";
+import { SELECTED_NODE } from "../../objects/labels.ts";
+import type { Node } from "../../objects/node.ts";
+import { isWaiting, type Pod } from "../../objects/pod.ts";
+import { counted, quote } from "../../plumbing/text.ts";
+import { derived } from "../../store/derived.ts";
 import type { Cause, Context, Explanation } from "../rule.ts";
 import { describeDemand, describeSupply, factsOfDemand } from "./wording.ts";
 

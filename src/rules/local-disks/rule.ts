@@ -1,5 +1,8 @@
-import { AUTOSCALER_READS } from "../../capacity/autoscalers.ts";
-import type { HiddenNeed } from "../../capacity/ledger/hidden.ts";
+import { AUTOSCALER_READS } from "../../cluster/autoscalers.ts";
+import type { Finding } from "../../cluster/finding.ts";
+import { ALLOWED, refused } from "../../cluster/finding.ts";
+import { claimsOf } from "../../cluster/storage/claims.ts";
+import type { HiddenNeed } from "../../ledger/hidden.ts";
 import {
   cachesOf,
   cameAfter,
@@ -8,18 +11,15 @@ import {
   lacksSpace,
   storageNeeds,
   wantingVolumes,
-} from "../../capacity/ledger/hidden.ts";
-import type { Ledger } from "../../capacity/ledger/ledger.ts";
-import { LEDGER_READS } from "../../capacity/ledger/ledger.ts";
-import { supplyFor } from "../../capacity/ledger/storage.ts";
-import { unshared } from "../../capacity/ledger/tally.ts";
-import { claimsOf } from "../../capacity/storage/claims.ts";
-import { NONE } from "../../model/fields.ts";
-import type { Finding } from "../../model/finding.ts";
-import { ALLOWED, refused } from "../../model/finding.ts";
-import { SELECTED_NODE } from "../../model/labels.ts";
-import { counted, quote } from "../../model/text.ts";
-import type { ClusterView } from "../../model/view.ts";
+} from "../../ledger/hidden.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { LEDGER_READS } from "../../ledger/ledger.ts";
+import { supplyFor } from "../../ledger/storage.ts";
+import { unshared } from "../../ledger/tally.ts";
+import { NONE } from "../../objects/fields.ts";
+import { SELECTED_NODE } from "../../objects/labels.ts";
+import { counted, quote } from "../../plumbing/text.ts";
+import type { ClusterView } from "../../store/view.ts";
 import { DEADLINE_MS, isExempt } from "../room.ts";
 import type { Binding, Context, Rule } from "../rule.ts";
 import { noFreeDisk } from "./no-free-disk.ts";

@@ -1,8 +1,8 @@
-import type { Supply } from "../../capacity/ledger/storage.ts";
-import type { Demand } from "../../capacity/storage/stores.ts";
-import type { Finding } from "../../model/finding.ts";
-import { formatSize } from "../../model/quantity.ts";
-import { counted, quote } from "../../model/text.ts";
+import type { Finding } from "../../cluster/finding.ts";
+import type { Demand } from "../../cluster/storage/stores.ts";
+import type { Supply } from "../../ledger/storage.ts";
+import { formatSize } from "../../objects/quantity.ts";
+import { counted, quote } from "../../plumbing/text.ts";
 
 const MOST_LISTED = 4;
 

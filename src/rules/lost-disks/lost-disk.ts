@@ -1,7 +1,7 @@
-import { isOrphaned, topologyOf } from "../../capacity/storage/claims.ts";
-import type { Claim, Volume } from "../../model/storage.ts";
-import { quote, shellWord } from "../../model/text.ts";
-import type { ClusterView } from "../../model/view.ts";
+import { isOrphaned, topologyOf } from "../../cluster/storage/claims.ts";
+import type { Claim, Volume } from "../../objects/storage.ts";
+import { quote, shellWord } from "../../plumbing/text.ts";
+import type { ClusterView } from "../../store/view.ts";
 import type { Explanation } from "../rule.ts";
 
 export const RELEASE_AFTER = "slotkeeper.io/release-after-node-loss";

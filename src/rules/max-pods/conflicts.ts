@@ -1,8 +1,8 @@
-import type { InstanceType } from "../../capacity/instances/catalog.ts";
-import { launchableTypes } from "../../capacity/instances/launchable.ts";
-import { maxPodsBy, type Setting, settingOf } from "../../capacity/kubelet/kubelet.ts";
-import { branchAllowance, podLimit } from "../../capacity/network/addresses.ts";
-import type { NodeTemplate } from "../../capacity/pools/templates.ts";
+import type { NodeTemplate } from "../../cluster/pools/templates.ts";
+import { branchAllowance, podLimit } from "../../ec2/addresses.ts";
+import type { InstanceType } from "../../ec2/catalog.ts";
+import { maxPodsBy, type Setting, settingOf } from "../../ec2/kubelet.ts";
+import { launchableTypes } from "../../ec2/launchable.ts";
 
 export interface Conflict {
   readonly type: InstanceType;

@@ -1,10 +1,10 @@
-import type { InstanceType } from "../../capacity/instances/catalog.ts";
-import { labelOf } from "../../capacity/instances/labels.ts";
-import { meetsMinValues } from "../../capacity/instances/launchable.ts";
-import { settingOf } from "../../capacity/kubelet/kubelet.ts";
-import type { NodeTemplate } from "../../capacity/pools/templates.ts";
-import { INSTANCE_TYPE } from "../../model/labels.ts";
-import type { Expression } from "../../model/placement.ts";
+import type { NodeTemplate } from "../../cluster/pools/templates.ts";
+import type { InstanceType } from "../../ec2/catalog.ts";
+import { settingOf } from "../../ec2/kubelet.ts";
+import { labelOf } from "../../ec2/labels.ts";
+import { meetsMinValues } from "../../ec2/launchable.ts";
+import { INSTANCE_TYPE } from "../../objects/labels.ts";
+import type { Expression } from "../../objects/placement.ts";
 import { type Assessment, assess, highestSafe } from "./conflicts.ts";
 import { highestLight } from "./memory.ts";
 

@@ -1,9 +1,9 @@
-import type { Facts } from "../../capacity/facts.ts";
-import { templateOf } from "../../capacity/pools/templates.ts";
-import { denied, type FieldPath, type Finding, warned } from "../../model/finding.ts";
-import { type AmiFamily, nodeClassSchema, nodePoolSchema } from "../../model/karpenter.ts";
-import type { Expression } from "../../model/placement.ts";
-import { counted } from "../../model/text.ts";
+import type { Facts } from "../../cluster/facts.ts";
+import { denied, type FieldPath, type Finding, warned } from "../../cluster/finding.ts";
+import { templateOf } from "../../cluster/pools/templates.ts";
+import { type AmiFamily, nodeClassSchema, nodePoolSchema } from "../../objects/karpenter.ts";
+import type { Expression } from "../../objects/placement.ts";
+import { counted } from "../../plumbing/text.ts";
 import { assess, tightest } from "./conflicts.ts";
 import { poolFixes, settingFixes } from "./fixes.ts";
 import { assumedCni, unknownCni } from "./judge.ts";

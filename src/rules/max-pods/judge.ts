@@ -1,10 +1,10 @@
-import type { Facts } from "../../capacity/facts.ts";
-import { compileExpression } from "../../capacity/kubelet/expression.ts";
-import type { Setting } from "../../capacity/kubelet/kubelet.ts";
-import type { NodeTemplate } from "../../capacity/pools/templates.ts";
-import type { Finding } from "../../model/finding.ts";
-import { advice, type FieldPath, warned } from "../../model/finding.ts";
-import { counted, quote } from "../../model/text.ts";
+import type { Facts } from "../../cluster/facts.ts";
+import type { Finding } from "../../cluster/finding.ts";
+import { advice, type FieldPath, warned } from "../../cluster/finding.ts";
+import type { NodeTemplate } from "../../cluster/pools/templates.ts";
+import { compileExpression } from "../../ec2/expression.ts";
+import type { Setting } from "../../ec2/kubelet.ts";
+import { counted, quote } from "../../plumbing/text.ts";
 import { type Assessment, assess, worsens } from "./conflicts.ts";
 import { poolFixes, type SettingFixes, settingFixes } from "./fixes.ts";
 import { memoryWarnings } from "./memory.ts";

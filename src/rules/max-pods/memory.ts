@@ -1,9 +1,9 @@
-import type { InstanceType } from "../../capacity/instances/catalog.ts";
-import { launchableTypes } from "../../capacity/instances/launchable.ts";
-import { maxPodsBy, settingOf, WINDOWS_DEFAULT } from "../../capacity/kubelet/kubelet.ts";
-import { lightMaxPods, reservedMiB, reservesForMaxPods } from "../../capacity/kubelet/reserved-memory.ts";
-import type { NodeTemplate } from "../../capacity/pools/templates.ts";
-import { advice, type FieldPath, type Finding, warned } from "../../model/finding.ts";
+import { advice, type FieldPath, type Finding, warned } from "../../cluster/finding.ts";
+import type { NodeTemplate } from "../../cluster/pools/templates.ts";
+import type { InstanceType } from "../../ec2/catalog.ts";
+import { maxPodsBy, settingOf, WINDOWS_DEFAULT } from "../../ec2/kubelet.ts";
+import { launchableTypes } from "../../ec2/launchable.ts";
+import { lightMaxPods, reservedMiB, reservesForMaxPods } from "../../ec2/reserved-memory.ts";
 
 /** A type on which maxPods reserves a large share of the memory. */
 export interface Burden {

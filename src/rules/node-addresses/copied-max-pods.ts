@@ -1,12 +1,12 @@
-import { deploymentsOf } from "../../capacity/autoscalers.ts";
-import type { Facts } from "../../capacity/facts.ts";
-import { launchableTypes } from "../../capacity/instances/launchable.ts";
-import { templateOf } from "../../capacity/pools/templates.ts";
-import type { Finding } from "../../model/finding.ts";
-import { ALLOWED, advice, warned } from "../../model/finding.ts";
-import { versionOfImage } from "../../model/installation.ts";
-import type { NodeClass, NodePool } from "../../model/karpenter.ts";
-import { quote } from "../../model/text.ts";
+import { deploymentsOf } from "../../cluster/autoscalers.ts";
+import type { Facts } from "../../cluster/facts.ts";
+import type { Finding } from "../../cluster/finding.ts";
+import { ALLOWED, advice, warned } from "../../cluster/finding.ts";
+import { templateOf } from "../../cluster/pools/templates.ts";
+import { launchableTypes } from "../../ec2/launchable.ts";
+import { versionOfImage } from "../../objects/installation.ts";
+import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
+import { quote } from "../../plumbing/text.ts";
 
 function faultyVersion({ view }: Facts): string | undefined {
   return deploymentsOf("karpenter", view)

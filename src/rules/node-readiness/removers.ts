@@ -1,6 +1,6 @@
-import { isBefore, MOUNTPOINT, type Plugin, type Signs, variable } from "../../capacity/drivers/plugins.ts";
-import { quote } from "../../model/text.ts";
-import type { ClusterView } from "../../model/view.ts";
+import { isBefore, MOUNTPOINT, type Plugin, type Signs, variable } from "../../cluster/drivers/plugins.ts";
+import { quote } from "../../plumbing/text.ts";
+import type { ClusterView } from "../../store/view.ts";
 
 /** Whether a plugin removes its startup taint, and if it never will, why. */
 export type Removal = "sure" | "unsure" | { readonly never: string };

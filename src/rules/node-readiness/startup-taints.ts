@@ -1,13 +1,13 @@
-import { believed, lookalikesOf, type Plugin } from "../../capacity/drivers/plugins.ts";
-import type { Facts } from "../../capacity/facts.ts";
-import { tolerates } from "../../capacity/matching.ts";
-import { classOf, launchOf, runsOnLaunch } from "../../capacity/pools/pools.ts";
-import type { FieldPath } from "../../model/finding.ts";
-import { advice, type Finding, warned } from "../../model/finding.ts";
-import type { NodePool } from "../../model/karpenter.ts";
-import type { Taint } from "../../model/placement.ts";
-import { nearest } from "../../model/spelling.ts";
-import { quote } from "../../model/text.ts";
+import { believed, lookalikesOf, type Plugin } from "../../cluster/drivers/plugins.ts";
+import type { Facts } from "../../cluster/facts.ts";
+import type { FieldPath } from "../../cluster/finding.ts";
+import { advice, type Finding, warned } from "../../cluster/finding.ts";
+import { tolerates } from "../../cluster/matching.ts";
+import { classOf, launchOf, runsOnLaunch } from "../../cluster/pools/pools.ts";
+import type { NodePool } from "../../objects/karpenter.ts";
+import type { Taint } from "../../objects/placement.ts";
+import { nearest } from "../../plumbing/spelling.ts";
+import { quote } from "../../plumbing/text.ts";
 import { REMOVERS, type Removal, type Remover, removalBy } from "./removers.ts";
 
 /** People write these by analogy, but neither the secrets-store driver nor the VPC CNI removes a taint. */

@@ -1,0 +1,37 @@
+import type { Cni } from "../ec2/addresses.ts";
+import type { InstanceFigures } from "../ec2/catalog.ts";
+import { derived } from "../store/derived.ts";
+import type { ClusterView } from "../store/view.ts";
+import type { ConfiguredDriver } from "./drivers/table.ts";
+import type { Modes } from "./modes.ts";
+
+/** The part of the config that bears on capacity. */
+export interface Settings extends Modes {
+  readonly drivers: readonly ConfiguredDriver[];
+  readonly clusterAutoscaler?: boolean;
+  readonly volumeLimits?: boolean;
+  readonly cni?: Cni;
+  readonly hostNetworkPods?: number;
+  readonly reservedEnis?: number;
+  readonly nodePools: Readonly<Record<string, { readonly cni?: Cni; readonly hostNetworkPods?: number }>>;
+  readonly instanceTypes: Readonly<Record<string, InstanceFigures>>;
+}
+
+/** What is known of the cluster. */
+export interface Facts {
+  readonly view: ClusterView;
+  readonly config: Settings;
+}
+
+/** Like `derived`, for a computation that reads the config too. */
+export function derivedFacts<T>(compute: (facts: Facts) => T): (facts: Facts) => T {
+  const byConfig = new WeakMap<Settings, (view: ClusterView) => T>();
+  return ({ view, config }) => {
+    let current = byConfig.get(config);
+    if (!current) {
+      current = derived((latest) => compute({ view: latest, config }));
+      byConfig.set(config, current);
+    }
+    return current(view);
+  };
+}

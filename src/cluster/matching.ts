@@ -1,0 +1,107 @@
+import { canonicalKey } from "../ec2/labels.ts";
+import type { ValueSet } from "../ec2/requirements.ts";
+import { admits, asRequirements, byKey, intersectAll, overlaps, setOf } from "../ec2/requirements.ts";
+import type { Node } from "../objects/node.ts";
+import type { Expression, Labels, Placement, Taint, Toleration } from "../objects/placement.ts";
+
+/** A node that a pool could launch. A label that is settled only at launch is a set, and goes the pod's way if it can. */
+export interface FutureNode {
+  readonly taints: readonly Taint[];
+  label(key: string): string | ValueSet | undefined;
+}
+
+export type Host = Pick<Node, "name" | "labels" | "taints"> | FutureNode;
+
+/** No selector can know the name of a node that is yet to be launched. */
+export const FUTURE_NAME = "(not launched)";
+
+/** All that a pod asks of one label. */
+interface Constraint {
+  readonly set: ValueSet;
+  readonly mayLack: boolean;
+}
+
+type Constraints = ReadonlyMap<string, Constraint>;
+
+interface Compiled {
+  readonly selector: Constraints;
+  readonly terms: readonly { readonly labels: Constraints; readonly fields: Constraints }[];
+}
+
+function constraintsOf(expressions: readonly Expression[] = [], selector?: Constraints): Constraints {
+  const constraints = new Map<string, Constraint>();
+  for (const [key, group] of byKey(expressions)) {
+    const selected = selector?.get(key);
+    constraints.set(key, {
+      set: intersectAll([...(selected ? [selected.set] : []), ...group.map(setOf)]),
+      mayLack: !selected && group.every(({ operator }) => operator === "NotIn" || operator === "DoesNotExist"),
+    });
+  }
+  return constraints;
+}
+
+const compiled = new WeakMap<Placement, Compiled>();
+
+function compile(placement: Placement): Compiled {
+  const selector = constraintsOf(asRequirements(placement.nodeSelector));
+  const terms = placement.terms.map(({ matchExpressions, matchFields }) => ({
+    labels: constraintsOf(matchExpressions, selector),
+    fields: constraintsOf(matchFields),
+  }));
+  compiled.set(placement, { selector, terms });
+  return { selector, terms };
+}
+
+function meets(constraints: Constraints, read: FutureNode["label"]): boolean {
+  for (const [key, { set, mayLack }] of constraints) {
+    const value = read(key);
+    if (!(value === undefined ? mayLack : typeof value === "string" ? admits(set, value) : overlaps(set, value))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+function readerOf(labels: Labels): FutureNode["label"] {
+  return (key) => (Object.hasOwn(labels, key) ? labels[key] : undefined);
+}
+
+/** Whether the node selector and the node affinity admit the node. An empty term matches none. */
+export function selects(placement: Placement, host: Host): boolean {
+  const { selector, terms } = compiled.get(placement) ?? compile(placement);
+  const [label, name] = "label" in host ? [host.label, FUTURE_NAME] : [readerOf(host.labels), host.name];
+  return (
+    meets(selector, label) &&
+    (terms.length === 0 ||
+      terms.some(
+        ({ labels, fields }) => labels.size + fields.size > 0 && meets(labels, label) && meets(fields, () => name),
+      ))
+  );
+}
+
+export function tolerates(tolerations: readonly Toleration[], taint: Taint): boolean {
+  return (
+    taint.effect === "PreferNoSchedule" ||
+    tolerations.some(
+      ({ key, operator, value = "", effect }) =>
+        (!effect || effect === taint.effect) &&
+        (!key || key === taint.key) &&
+        (operator === "Exists" || value === (taint.value ?? "")),
+    )
+  );
+}
+
+export function toleratesAll(tolerations: readonly Toleration[], taints: readonly Taint[], passing?: RegExp): boolean {
+  return taints.every((taint) => tolerates(tolerations, taint) || passing?.test(taint.key));
+}
+
+/** Whether a pod may run on a node, launched or not. Taints that are `passing` do not count. */
+export function runsOn(placement: Placement, host: Host, passing?: RegExp): boolean {
+  return toleratesAll(placement.tolerations, host.taints, passing) && selects(placement, host);
+}
+
+/** The labels that decide whether a node is selected. */
+export function keysAskedBy({ nodeSelector, terms }: Placement): string[] {
+  const expressions = terms.flatMap(({ matchExpressions = [] }) => matchExpressions);
+  return [...new Set([...Object.keys(nodeSelector), ...expressions.map(({ key }) => key)].map(canonicalKey))];
+}

@@ -1,0 +1,150 @@
+import type { Cni, Network } from "../../ec2/addresses.ts";
+import { addressCount, VPC_CNI_DEFAULTS } from "../../ec2/addresses.ts";
+import { autoNetworkOfNode } from "../../ec2/auto-mode.ts";
+import { catalogOf, type InstanceType } from "../../ec2/catalog.ts";
+import { ciliumIn } from "../../ec2/cilium.ts";
+import type { Launch } from "../../ec2/launchable.ts";
+import type { Container } from "../../objects/daemon-set.ts";
+import type { NodeClass } from "../../objects/karpenter.ts";
+import { AUTO_MODE, COMPUTE_TYPE, INSTANCE_TYPE, NODE_CLASS, NODE_POOL, OS } from "../../objects/labels.ts";
+import type { Node } from "../../objects/node.ts";
+import type { Placement } from "../../objects/placement.ts";
+import { quote } from "../../plumbing/text.ts";
+import { derived } from "../../store/derived.ts";
+import type { ClusterView } from "../../store/view.ts";
+import type { Facts } from "../facts.ts";
+import { selects } from "../matching.ts";
+import { runsOnLaunch } from "./pools.ts";
+
+/** "assumed" is the VPC CNI's defaults, for files that say nothing of the CNI. */
+export type KnownCni =
+  | { readonly source: "config" | "aws-node" | "cilium-config" | "auto-mode" | "assumed"; readonly cni: Cni }
+  | { readonly source: "unknown"; readonly cni?: undefined; readonly reason: string };
+
+export const AWS_NODE = "kube-system/aws-node";
+
+const AUTO: KnownCni = { source: "auto-mode", cni: { mode: "auto-mode" } };
+
+/** The first release of the VPC CNI that can leave the primary ENI out. */
+const FIRST_TO_EXCLUDE = "1.22.1";
+
+const SWITCHES = {
+  prefixDelegation: "ENABLE_PREFIX_DELEGATION",
+  customNetworking: "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG",
+  podEni: "ENABLE_POD_ENI",
+  ipv6: "ENABLE_IPv6",
+};
+
+function unknown(reason: string): KnownCni {
+  return { source: "unknown", reason };
+}
+
+function awsNodeContainer(view: ClusterView): Container | undefined {
+  const { containers = [] } = view.get("DaemonSet", AWS_NODE) ?? {};
+  return containers.find(({ name }) => name === "aws-node") ?? containers[0];
+}
+
+const awsNodeSettings = derived((view): KnownCni => {
+  const container = awsNodeContainer(view);
+  if (!container) return unknown("aws-node has no container");
+  const { env, envFrom } = container;
+  const hidden = [...Object.values(SWITCHES), "MAX_ENI"].find(
+    (name) => env[name] === null || (envFrom && env[name] === undefined),
+  );
+  if (hidden) return unknown("aws-node takes settings from a reference");
+  // The spellings of true in Go's strconv.ParseBool.
+  const on = (name: string): boolean => /^(1|t|true)$/i.test(env[name] ?? "");
+  const maxEni = Number(env.MAX_ENI);
+  return {
+    source: "aws-node",
+    cni: {
+      mode: "vpc-cni",
+      prefixDelegation: on(SWITCHES.prefixDelegation),
+      customNetworking: on(SWITCHES.customNetworking),
+      podEni: on(SWITCHES.podEni),
+      ipv6: on(SWITCHES.ipv6),
+      maxEni: Number.isInteger(maxEni) && maxEni > 0 ? maxEni : undefined,
+    },
+  };
+});
+
+/** Whether the CNI heeds a subnet's `kubernetes.io/role/cni=0`. Where nothing says, whoever set the tag is believed. */
+const heedsSubnetTag = derived((view): boolean => {
+  const container = awsNodeContainer(view);
+  if (/^(0|f|false)$/i.test(container?.env.ENABLE_SUBNET_DISCOVERY ?? "")) return false;
+  const release = /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(container?.image ?? "")?.[1];
+  return release === undefined || release.localeCompare(FIRST_TO_EXCLUDE, "en", { numeric: true }) >= 0;
+});
+
+/** The CNI on nodes of a class. The subnet's tag lives in EC2, and shows only where the class selects subnets by it. */
+export function cniInClass(cni: Cni, nodeClass: NodeClass | undefined, view: ClusterView): Cni {
+  if (cni.mode !== "vpc-cni" || !nodeClass?.subnetsClosedToPods) return cni;
+  return { ...cni, excludePrimaryEni: cni.excludePrimaryEni ?? heedsSubnetTag(view) };
+}
+
+function cniOf(pool: string, { view, config }: Facts, covers: (placement: Placement) => boolean): KnownCni {
+  const cni = config.nodePools[pool]?.cni ?? config.cni;
+  if (cni) return { source: "config", cni };
+  const awsNode = view.get("DaemonSet", AWS_NODE);
+  const hasAwsNode = awsNode !== undefined && covers(awsNode.placement);
+  const cilium = ciliumIn(view);
+  // Where both run, Cilium sets the other's settings aside. Its ConfigMap alone may be left over.
+  if (cilium?.config.ipam && (cilium.agent ? covers(cilium.agent.placement) : !hasAwsNode)) {
+    const mode = `Cilium's ipam mode is ${quote(cilium.config.ipam)}`;
+    return cilium.cni ? { source: "cilium-config", cni: cilium.cni } : unknown(mode);
+  }
+  if (awsNode) return hasAwsNode ? awsNodeSettings(view) : unknown("aws-node does not run on its nodes");
+  return view.source === "files"
+    ? { source: "assumed", cni: VPC_CNI_DEFAULTS }
+    : unknown("there is no aws-node DaemonSet");
+}
+
+/** The CNI on the nodes that a pool launches. `launchOf` gives the launch. */
+export function cniOfPool(pool: string, launch: Launch, facts: Facts): KnownCni {
+  if (launch.provider === AUTO_MODE) return AUTO;
+  return cniOf(pool, facts, (placement) => runsOnLaunch(placement, launch, [], facts));
+}
+
+export function cniOfNode(node: Node, facts: Facts): KnownCni {
+  const computeType = node.labels[COMPUTE_TYPE];
+  if (computeType === "auto") return AUTO;
+  if (computeType === "fargate" || computeType === "hybrid") return unknown("it is not an EC2 node");
+  if (node.labels[OS] === "windows") return unknown("Windows schedules addresses as a resource");
+  return cniOf(node.labels[NODE_POOL] ?? "", facts, (placement) => selects(placement, node));
+}
+
+export interface NodeAddresses {
+  readonly type: InstanceType;
+  /** For pods that need one. Infinity with IPv6. */
+  readonly count: number;
+  readonly network: Network;
+  readonly source: KnownCni["source"];
+}
+
+export function typeOfNode({ labels }: Node, { config }: Facts): InstanceType | undefined {
+  const name = labels[INSTANCE_TYPE] ?? labels["beta.kubernetes.io/instance-type"];
+  return name ? catalogOf(config.instanceTypes).get(name) : undefined;
+}
+
+/** The addresses that a node really has, whatever it advertises. Undefined if its type or its CNI is unknown. */
+export function addressesOfNode(node: Node, facts: Facts): NodeAddresses | undefined {
+  const type = typeOfNode(node, facts);
+  if (!type) return undefined;
+  const { cni, source } = cniOfNode(node, facts);
+  if (!cni) return undefined;
+  const { view } = facts;
+  const nodeClass = view.get("EC2NodeClass", node.labels[NODE_CLASS] ?? "");
+  const network =
+    cni.mode === "auto-mode"
+      ? autoNetworkOfNode(node, type, view)
+      : { cni: cniInClass(cni, nodeClass, view), efaOnlyEnis: nodeClass?.efaOnlyEnis ?? 0, hostNetworkPods: 0 };
+  return { type, count: addressCount(type, network), network, source };
+}
+
+/** How many addresses a node is seen to have given out. A pod that is leaving may have returned its own already. */
+export function addressesInUse(node: Node, view: ClusterView): number {
+  let count = 0;
+  for (const pod of view.find("podsByNode", node.name))
+    if (pod.needsAddress && pod.hasAddress && !pod.deleting) count++;
+  return count;
+}

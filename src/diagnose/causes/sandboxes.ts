@@ -1,0 +1,164 @@
+import { advice } from "../../cluster/finding.ts";
+import { addressesOfNode, cniOfNode, type NodeAddresses, typeOfNode } from "../../cluster/pools/cni.ts";
+import { addressArithmetic, addressCount, type Cni, isNitro, VPC_CNI_DEFAULTS } from "../../ec2/addresses.ts";
+import { COMPUTE_TYPE, ZONE } from "../../objects/labels.ts";
+import type { Node } from "../../objects/node.ts";
+import type { Pod } from "../../objects/pod.ts";
+import { groupsBy } from "../../plumbing/groups.ts";
+import { counted, quote, shellWord } from "../../plumbing/text.ts";
+import { noAddress } from "../../rules/node-addresses/rule.ts";
+import { addressRemedy, launcherOf, WIDER_RANGE } from "../../rules/set-up.ts";
+import { connectedOn, type Diagnosis, heard, once, type Scene, someOf } from "./scene.ts";
+
+/** The VPC CNI, Auto Mode's and Cilium in ENI mode, and EC2's own errors where one of them passes those on. */
+export const NO_VPC_ADDRESS =
+  /failed to assign an IP address|no (more )?IPs (currently )?available(?! in pools)|no available IP|InsufficientFreeAddressesInSubnet|InsufficientCidrBlocks/i;
+
+/** host-local, Cilium and Calico. */
+const RANGE_FULL =
+  /no IP addresses available in range|range is full|CIDR ranges are exhausted|IPAM allocated only 0|assigned 0 out of|no IPs available in pools/i;
+
+function failsFor(pattern: RegExp, pod: Pod, scene: Scene): boolean {
+  return pod.needsAddress && !pod.hasAddress && heard(pod, pattern, scene) !== undefined;
+}
+
+/** From 1.20, Cilium keeps ENIs' addresses in the pool that an overlay uses, and fails with the same words. */
+function lacksVpcAddress(pod: Pod, scene: Scene): boolean {
+  if (failsFor(NO_VPC_ADDRESS, pod, scene)) return true;
+  const node = failsFor(RANGE_FULL, pod, scene) && scene.view.get("Node", pod.nodeName ?? "");
+  return !!node && cniOfNode(node, scene).cni?.mode === "cilium-eni";
+}
+
+/** Whether the pod shows that its node has no address to give, whatever the ledger says. */
+export function isDeniedAddress(pod: Pod, scene: Scene): boolean {
+  return failsFor(NO_VPC_ADDRESS, pod, scene) || failsFor(RANGE_FULL, pod, scene);
+}
+
+/** The ways in which the node's CNI may be set up, the likeliest first. The pod's error shows which CNI it is. */
+function layoutsOf(pod: Pod, node: Node, scene: Scene): NodeAddresses[] {
+  const known = addressesOfNode(node, scene);
+  const type = typeOfNode(node, scene);
+  if (!type) return [];
+  const laidOut = (cni: Cni): NodeAddresses => {
+    const network = { efaOnlyEnis: 0, hostNetworkPods: 0, ...known?.network, cni };
+    return { type, network, count: addressCount(type, network), source: "assumed" };
+  };
+  if (!known || known.source === "assumed") {
+    if (!heard(pod, /cilium/i, scene)) return [laidOut(VPC_CNI_DEFAULTS)];
+    // For its router, and by default for health checks, and perhaps for ingress.
+    return [2, 3, 1].map((reservedAddresses) =>
+      laidOut({ mode: "cilium-eni", prefixDelegation: false, firstInterfaceIndex: 0, reservedAddresses }),
+    );
+  }
+  const { cni } = known.network;
+  // Some releases keep an ENI for the trunk even on a type that can have none.
+  const keepsEni = cni.mode === "vpc-cni" && cni.podEni && !type.branchEnis;
+  return keepsEni ? [known, laidOut({ ...cni, maxEni: type.enis - 1 })] : [known];
+}
+
+/** The node's addresses, if its pods have taken them all. */
+function usedUp(pod: Pod, node: Node, scene: Scene): NodeAddresses | undefined {
+  return layoutsOf(pod, node, scene).find(({ count }) => count === connectedOn(node, scene));
+}
+
+/** For a node whose limit the ledger does not know. The kubelet's message then bears a formula out. */
+export const enisFull: Diagnosis = {
+  code: noAddress.code,
+  title: noAddress.title,
+  rule: "node-addresses",
+  ofBoundPod(pod, node, scene) {
+    const addresses = lacksVpcAddress(pod, scene) && usedUp(pod, node, scene);
+    if (!addresses) return undefined;
+    const { type, network, count } = addresses;
+    const keepsEni = network.cni.mode === "vpc-cni" && network.cni.podEni && addresses.source === "assumed";
+    const why = keepsEni ? "ENABLE_POD_ENI keeps one ENI for a trunk" : addressArithmetic(type, network);
+    return {
+      message: `Node ${quote(node.name)} has given out all ${count} addresses of this ${type.name} (${why}).`,
+      facts: { node: node.name, instanceType: type.name, addresses: count },
+      fixes: advice(`${addressRemedy(node, addresses, scene)}. Then delete the pod.`),
+    };
+  },
+};
+
+/** Nothing in the cluster names a node's subnet, so its zone stands for that. */
+const starvedByZone = once((scene): ReadonlyMap<string | undefined, readonly Node[]> => {
+  const failing = [...scene.waiting.keys()].filter((pod) => lacksVpcAddress(pod, scene));
+  const podOn = new Map(failing.map((pod) => [pod.nodeName, pod]));
+  const nodes = scene.nodes.filter((node) => {
+    const pod = podOn.get(node.name);
+    return pod && !usedUp(pod, node, scene);
+  });
+  return groupsBy(nodes, ({ labels }) => labels[ZONE]);
+});
+
+function subnetsSetIn(node: Node, addresses: NodeAddresses | undefined, scene: Scene): string {
+  const { cni } = addresses?.network ?? {};
+  if (cni?.mode === "vpc-cni" && cni.customNetworking) return "the zone's ENIConfig";
+  if (cni?.mode === "cilium-eni") return "Cilium's eni.subnetTagsFilter";
+  return launcherOf(node, scene).replace("the launch template of ", "");
+}
+
+export const subnetExhausted: Diagnosis = {
+  code: "subnet-exhausted",
+  title: "The subnet has no address to give",
+  rule: "node-addresses",
+  ofBoundPod(pod, node, scene) {
+    if (!lacksVpcAddress(pod, scene)) return undefined;
+    const zone = node.labels[ZONE];
+    const [addresses, inUse] = [layoutsOf(pod, node, scene)[0], connectedOn(node, scene)];
+    const { cni } = addresses?.network ?? {};
+    const takesPrefixes =
+      node.labels[COMPUTE_TYPE] === "auto" ||
+      (!!cni && "prefixDelegation" in cni && cni.prefixDelegation && !!addresses && isNitro(addresses.type));
+    const starved = starvedByZone(scene).get(zone) ?? [node];
+    const held =
+      addresses && addresses.count > inUse
+        ? `although its ENIs have room (${inUse} of ${addresses.count} in use)`
+        : `after ${inUse} in use`;
+    const lacks = takesPrefixes ? "no whole /28 prefix left, even if it has free addresses" : "no address left";
+    return {
+      message:
+        `Node ${quote(node.name)} gives the pod no IP address ${held}. That points to its subnet${zone ? ` in ${zone}` : ""} having ${lacks}. ` +
+        `Pods fail so on ${counted(starved.length, "node")}${zone ? " of that zone" : ""}: ${someOf(starved)}.`,
+      facts: {
+        node: node.name,
+        zone,
+        inUse,
+        addresses: addresses?.count,
+        takesPrefixes,
+        nodes: starved.map(({ name }) => name),
+      },
+      fixes: [
+        {
+          text: `Add a subnet with room to ${subnetsSetIn(node, addresses, scene)}${takesPrefixes ? ", or reserve a range of it for prefixes" : ""}. To see what is left:`,
+          command: `aws ec2 describe-subnets${zone ? ` --filters Name=availability-zone,Values=${shellWord(zone)}` : ""} --query 'Subnets[].[SubnetId,AvailableIpAddressCount]'`,
+        },
+        ...advice(
+          "If the subnet has room, the log of the node's CNI agent says why EC2 refuses, such as for a missing IAM right.",
+        ),
+      ],
+    };
+  },
+};
+
+export const rangeExhausted: Diagnosis = {
+  code: "node-range-exhausted",
+  title: "The node's range of the overlay is used up",
+  rule: "node-addresses",
+  ofBoundPod(pod, node, scene) {
+    if (!failsFor(RANGE_FULL, pod, scene) || lacksVpcAddress(pod, scene)) return undefined;
+    const range = heard(pod, /in range set: ([\d.-]+)/, scene)?.[1] ?? scene.evidence.ofNode(node).podRange;
+    const mask = /^[\d.]+\/(\d+)$/.exec(range ?? "")?.[1];
+    const size = mask === undefined ? undefined : 2 ** (32 - Number(mask));
+    const inUse = connectedOn(node, scene);
+    const which = range ? ` (${range}${size ? `, ${size} addresses` : ""})` : "";
+    return {
+      message: `The overlay's range for node ${quote(node.name)}${which} is used up. ${counted(inUse, "pod")} there hold an address, and the node advertises ${node.allocatable.pods ?? "no"} pods.`,
+      facts: { node: node.name, range, addresses: size, inUse },
+      fixes: advice(
+        `Lower maxPods in ${launcherOf(node, scene)}, or ${WIDER_RANGE}. Then replace the node.`,
+        "If the range is much larger than the number of pods, addresses have leaked, and a new node has them back.",
+      ),
+    };
+  },
+};

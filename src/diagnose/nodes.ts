@@ -1,0 +1,76 @@
+import { problemsOf } from "../engine/causes.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { sum } from "../ledger/resources.ts";
+import { INSTANCE_TYPE } from "../objects/labels.ts";
+import type { Node } from "../objects/node.ts";
+import { missingCarrier } from "../steering/no-carrier.ts";
+import { diagnoseNode } from "./causes/index.ts";
+import { isDeniedAddress } from "./causes/sandboxes.ts";
+import type { Scene } from "./causes/scene.ts";
+import { isConnected, ledgerOn, podsOn } from "./causes/scene.ts";
+import { takenOn } from "./causes/scheduled-addresses.ts";
+import { WINDOWS_ADDRESS } from "./evidence-readers.ts";
+import type { NodeReport, Slots } from "./report.ts";
+
+/** The addresses that the node can still give, and how many of its pods go without. The evidence outranks the ledger. */
+function addressesLeft(ledger: Ledger, scene: Scene): { left: number; without: number } {
+  const { node, capacity, placed, due, daemons, queued } = ledger;
+  const lacking = podsOn(node, scene).filter((pod) => pod.needsAddress && !isConnected(pod, scene));
+  const denied = lacking.filter((pod) => isDeniedAddress(pod, scene)).length;
+  const without = Math.max(denied, Math.min(lacking.length, placed.addresses - capacity.addresses));
+  const ofWindows =
+    (scene.evidence.ofNode(node).offers[WINDOWS_ADDRESS] ?? Infinity) - takenOn(node, scene)[WINDOWS_ADDRESS];
+  const left = Math.min(ofWindows, capacity.addresses - sum([placed, due, daemons, queued]).addresses);
+  return { left: denied > 0 ? 0 : Math.max(0, left), without };
+}
+
+function slotsOf(ledger: Ledger, scene: Scene): Slots | null {
+  const { capacity, placed, due: owed, daemons, queued } = ledger;
+  if (!Number.isFinite(capacity.slots)) return null;
+  const free = capacity.slots - sum([placed, owed, daemons, queued]).slots;
+  const { left, without } = addressesLeft(ledger, scene);
+  const empty = Math.max(0, free);
+  const usable = Math.min(empty, left);
+  return {
+    total: capacity.slots,
+    used: placed.slots,
+    owed: owed.slots,
+    kept: daemons.slots + queued.slots,
+    free: usable,
+    withoutAddress: empty - usable,
+    over: Math.max(0, -free),
+    usedWithoutAddress: without,
+  };
+}
+
+export function reportOnNode(node: Node, stuckPods: number, hasAllPods: boolean, scene: Scene): NodeReport {
+  const { engine, evidence, now, config } = scene;
+  const ledger = ledgerOn(node, scene);
+  const addresses = evidence.ofNode(node).offers[WINDOWS_ADDRESS] ?? ledger.capacity.addresses;
+  const isNew = now - node.createdAt < config.stranded.afterSeconds * 1000;
+  const missing = isNew || !hasAllPods ? undefined : missingCarrier(node, engine);
+  return {
+    name: node.name,
+    instanceType: node.labels[INSTANCE_TYPE] ?? null,
+    ready: node.ready,
+    slots: hasAllPods ? slotsOf(ledger, scene) : null,
+    addresses: Number.isFinite(addresses) ? addresses : null,
+    storage: ledger.storage.supplies.filter(({ whenEmpty }) => whenEmpty.free + whenEmpty.disks.length > 0),
+    stuckPods,
+    problems: [...problemsOf(node, engine), ...diagnoseNode(node, scene), ...(missing?.facts.hasFix ? [missing] : [])],
+  };
+}
+
+export function isTroubled({ stuckPods, problems }: NodeReport): boolean {
+  return stuckPods + problems.length > 0;
+}
+
+export function worstFirst(a: NodeReport, b: NodeReport): number {
+  const room = ({ slots }: NodeReport): number => slots?.free ?? Number.MAX_SAFE_INTEGER;
+  return (
+    b.stuckPods - a.stuckPods ||
+    b.problems.length - a.problems.length ||
+    room(a) - room(b) ||
+    (a.name < b.name ? -1 : 1)
+  );
+}

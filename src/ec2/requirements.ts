@@ -1,0 +1,110 @@
+import type { Expression, Labels } from "../objects/placement.ts";
+import { canonicalKey } from "./labels.ts";
+
+/** Every operator's one form: these values, or all but these, within inclusive bounds. */
+export interface ValueSet {
+  readonly complement: boolean;
+  readonly values: ReadonlySet<string>;
+  readonly min: number;
+  readonly max: number;
+}
+
+export const OPERATORS: readonly string[] = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"];
+
+export const EVERYTHING: ValueSet = { complement: true, values: new Set(), min: -Infinity, max: Infinity };
+const NO_VALUE: ValueSet = { ...EVERYTHING, complement: false };
+
+function integer(value: string | undefined): number {
+  return value !== undefined && /^[+-]?\d+$/.test(value) ? Number(value) : Number.NaN;
+}
+
+export function setOf({ operator, values = [] }: Expression): ValueSet {
+  const bound = integer(values[0]);
+  switch (operator) {
+    case "In":
+      return { ...NO_VALUE, values: new Set(values) };
+    case "NotIn":
+      return { ...EVERYTHING, values: new Set(values) };
+    case "Exists":
+      return EVERYTHING;
+    case "Gt":
+    case "Gte":
+      return { ...EVERYTHING, min: operator === "Gt" ? bound + 1 : bound };
+    case "Lt":
+    case "Lte":
+      return { ...EVERYTHING, max: operator === "Lt" ? bound - 1 : bound };
+    default:
+      return NO_VALUE;
+  }
+}
+
+function within({ min, max }: Pick<ValueSet, "min" | "max">, value: string): boolean {
+  return (min === -Infinity && max === Infinity) || (integer(value) >= min && integer(value) <= max);
+}
+
+export function admits(set: ValueSet, value: string | undefined): boolean {
+  // As in Karpenter, a missing label passes a set that reads as NotIn or DoesNotExist, whatever it was made from.
+  if (value === undefined) return set.complement === set.values.size > 0;
+  return set.values.has(value) !== set.complement && within(set, value);
+}
+
+export function intersect(a: ValueSet, b: ValueSet): ValueSet {
+  const bounds = { min: Math.max(a.min, b.min), max: Math.min(a.max, b.max) };
+  if (bounds.min > bounds.max) return NO_VALUE;
+  const named = [...a.values, ...b.values];
+  return a.complement && b.complement
+    ? { ...bounds, complement: true, values: new Set(named.filter((value) => within(bounds, value))) }
+    : { ...NO_VALUE, values: new Set(named.filter((value) => admits(a, value) && admits(b, value))) };
+}
+
+/** Intersecting many sets two at a time would copy the growing list of values for each of them. */
+export function intersectAll(sets: readonly ValueSet[]): ValueSet {
+  if (sets.length <= 1) return sets[0] ?? EVERYTHING;
+  const open = sets.filter(({ complement }) => complement);
+  const allBut: ValueSet = {
+    complement: true,
+    values: new Set(open.flatMap(({ values }) => [...values])),
+    min: open.reduce((most, { min }) => Math.max(most, min), -Infinity),
+    max: open.reduce((least, { max }) => Math.min(least, max), Infinity),
+  };
+  const [listed = EVERYTHING, ...others] = sets.filter(({ complement }) => !complement);
+  return others.reduce(intersect, intersect(allBut, listed));
+}
+
+/** Each key's expressions, in their order. */
+export function byKey(
+  expressions: readonly Expression[],
+  keyOf = (key: string): string => key,
+): Map<string, Expression[]> {
+  const groups = new Map<string, Expression[]>();
+  for (const expression of expressions) {
+    const key = keyOf(expression.key);
+    const group = groups.get(key);
+    if (group) group.push(expression);
+    else groups.set(key, [expression]);
+  }
+  return groups;
+}
+
+/** Whether `intersect` would leave a value. It looks only at the shorter list, since a pod may name thousands. */
+export function overlaps(a: ValueSet, b: ValueSet): boolean {
+  if (a.complement && b.complement) return Math.max(a.min, b.min) <= Math.min(a.max, b.max);
+  const [listed, other] = b.complement || (!a.complement && a.values.size < b.values.size) ? [a, b] : [b, a];
+  for (const value of listed.values) if (admits(other, value)) return true;
+  return false;
+}
+
+export function asRequirements(labels: Labels): readonly Expression[] {
+  return Object.entries(labels).map(([key, value]) => ({ key, operator: "In", values: [value] }));
+}
+
+export function isEmpty({ complement, values }: ValueSet): boolean {
+  return !complement && values.size === 0;
+}
+
+/** One set for each key, with aliases folded into their keys. */
+export function setsOf(requirements: readonly Expression[]): ReadonlyMap<string, ValueSet> {
+  const sets = new Map<string, ValueSet>();
+  for (const [key, group] of byKey(requirements, canonicalKey)) sets.set(key, intersectAll(group.map(setOf)));
+  return sets;
+}

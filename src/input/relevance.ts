@@ -1,0 +1,32 @@
+import { ALL_KINDS, KINDS } from "../objects/kinds.ts";
+
+const OF_THE_VIEW = ALL_KINDS.filter((kind) => !KINDS[kind].name);
+const CONFIG_MAPS = ALL_KINDS.flatMap((kind) => KINDS[kind].name ?? []);
+const JUDGED = /^(\w+Set|(Cron)?Job|ReplicationController|AdmissionReview|ClusterConfig|Event|Lease|\w*List)$/;
+
+/** Whether some command reads objects of this kind. `text` holds the object's name and its apiVersion. */
+export function isReadKind(kind: string, text: string): boolean {
+  if (kind === "ConfigMap") return CONFIG_MAPS.some((name) => text.includes(name));
+  return JUDGED.test(kind) || OF_THE_VIEW.some((each) => each === kind) || /apiVersion\W{1,5}karpenter\./.test(text);
+}
+
+/** The kinds that a document which cannot be parsed claims to be of. */
+export function kindsIn(text: string): string[] {
+  const kindsBy = (pattern: RegExp): string[] => [...text.matchAll(pattern)].map(([, kind = ""]) => kind);
+  const own = kindsBy(/^kind: {1,9}["']?(\w+)/gm);
+  return own.length > 0 ? own : kindsBy(/\bkind["']?: {0,9}["']?(\w+)/g);
+}
+
+const OBJECT = /\bkind\\?["']? {0,20}[:=] {0,9}\\?["']?(EC2NodeClass|NodePool|Provisioner)\b/;
+const NAME = /max[-_]?pods(PerNode|_per_node)?\\?["']?/;
+/** The name may stand beside a `value`, as in Helm's parameters and in a JSON patch. */
+const ASSIGNS = / {0,40}[:= ]|,?(\s|\\n){0,80}("type":"\w{0,9}",)?\\?"?value\\?"? {0,9}[:=]/;
+/** A number, a placeholder, or the start of a CEL expression. */
+const VALUE =
+  /\d|\$|\{\{|var\.|local\.|\(*(min\(|max\(|vcpus|memory_mib|default_enis|ips_per_eni|max_pods|instance_type)/;
+const MENTION = new RegExp(`${OBJECT.source}|${NAME.source}(${ASSIGNS.source}) {0,9}\\\\?["']?(${VALUE.source})`, "i");
+
+/** Where text holds a class or a pool, or gives maxPods a value. -1 if it does neither. */
+export function mentionOfMaxPods(text: string): number {
+  return text.search(MENTION);
+}

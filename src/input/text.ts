@@ -1,0 +1,68 @@
+import { closeSync, openSync, readSync } from "node:fs";
+import { messageOf } from "../objects/unreadable.ts";
+import { FileError, MAX_FILE_BYTES, MIB } from "./document.ts";
+
+const CAUSES: Readonly<Record<string, string>> = {
+  ENOENT: "no such file or folder",
+  ENOTDIR: "no such file or folder",
+  EACCES: "permission denied",
+  EISDIR: "it is a folder",
+  ELOOP: "its symbolic links form a loop",
+};
+
+export function fileError(path: string, error: unknown): FileError {
+  if (error instanceof FileError) return error;
+  const { code = "" } = error as NodeJS.ErrnoException;
+  return new FileError({ file: path }, CAUSES[code] ?? messageOf(error));
+}
+
+/**
+ * UTF-8, or the UTF-16 that PowerShell's redirection writes. Libraries know UTF-16 only by its BOM; YAML also knows it
+ * by the zero byte of its first character.
+ */
+function decode(bytes: Uint8Array): string {
+  const [first, second] = bytes;
+  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return new TextDecoder("utf-16le").decode(bytes);
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return new TextDecoder("utf-16be").decode(bytes);
+  return new TextDecoder().decode(bytes);
+}
+
+function tooLarge(file: string): FileError {
+  return new FileError({ file }, `larger than the limit of ${MAX_FILE_BYTES / MIB} MiB`);
+}
+
+/** Reads in pieces, because a pipe has no size to ask for. */
+export function readText(path: string): string {
+  let descriptor: number | undefined;
+  try {
+    descriptor = openSync(path, "r");
+    const pieces: Buffer[] = [];
+    for (let size = 0; size <= MAX_FILE_BYTES; ) {
+      const piece = Buffer.allocUnsafe(64 * 1024);
+      const length = readSync(descriptor, piece);
+      if (length === 0) return decode(Buffer.concat(pieces));
+      pieces.push(piece.subarray(0, length));
+      size += length;
+    }
+    throw tooLarge(path);
+  } catch (error) {
+    throw fileError(path, error);
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}
+
+export async function readStream(name: string, stream: AsyncIterable<Uint8Array>): Promise<string> {
+  const pieces: Uint8Array[] = [];
+  let size = 0;
+  try {
+    for await (const piece of stream) {
+      size += piece.length;
+      if (size > MAX_FILE_BYTES) throw tooLarge(name);
+      pieces.push(piece);
+    }
+  } catch (error) {
+    throw fileError(name, error);
+  }
+  return decode(Buffer.concat(pieces));
+}

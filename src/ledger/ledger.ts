@@ -1,0 +1,190 @@
+import { daemonSetOf, hasPodOn, settlesOn } from "../cluster/daemons.ts";
+import { runsOn } from "../cluster/matching.ts";
+import { modeOf } from "../cluster/modes.ts";
+import { addressesInUse, addressesOfNode, type NodeAddresses } from "../cluster/pools/cni.ts";
+import { podsAwaitingDisks } from "../cluster/storage/claims.ts";
+import { NONE } from "../objects/fields.ts";
+import type { Kind } from "../objects/kinds.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
+import { identityOf } from "./needs.ts";
+import type { Entry } from "./on-node.ts";
+import { podsOnNode } from "./on-node.ts";
+import type { Moment } from "./reservations.ts";
+import {
+  capacityOf,
+  type Footprint,
+  figure,
+  fits,
+  footprintOf,
+  plus,
+  type Resource,
+  sum,
+  totalOf,
+} from "./resources.ts";
+import { type Storage, storageOf } from "./storage.ts";
+import { type Need, type Tally, tally, unshared, withCompanions } from "./tally.ts";
+import { believedNeed, deadlineAfter, keptUntil, timeOfPods } from "./trust.ts";
+
+export const LEDGER_READS: readonly Kind[] = [
+  "Pod",
+  "Node",
+  "Namespace",
+  "DaemonSet",
+  "PersistentVolumeClaim",
+  "PersistentVolume",
+  "StorageClass",
+  "CSIDriver",
+  "JuiceFsConfig",
+];
+
+/** All that is promised on one node. */
+export interface Ledger extends Tally {
+  readonly node: Node;
+  /** Its pods, less most of those that neither need a companion nor are one. */
+  readonly needs: readonly Need[];
+  readonly capacity: Footprint;
+  /** What is left of that for workloads and their companions. */
+  readonly besideDaemons: Footprint;
+  /** All that its pods lack for companions. `owed` is the part that room is kept for, which has a bound and a deadline. */
+  readonly due: Footprint;
+  /** Where `capacity.addresses` comes from, if it is limited. */
+  readonly addresses: NodeAddresses | undefined;
+  /** Daemons still to come. */
+  readonly daemons: Footprint;
+  /** Kept for pods that need a companion and are tied to this node by a disk. */
+  readonly queued: Footprint;
+  /** Negative where the node is overdrawn. */
+  readonly free: Footprint;
+  /** No more than `free`, whichever bindings fall through and whatever is shared. Undefined while room is kept for pods to come. */
+  readonly surelyFree: Footprint | undefined;
+  readonly onlyDaemons: boolean;
+  /** Its bytes, which are a resource for each StorageClass, and so no row of the table. */
+  readonly storage: Storage;
+  /** When this changes by the passing of time alone. */
+  readonly changesAt: number;
+}
+
+/** Room that counts until a given time. */
+interface Expected {
+  readonly footprint: Footprint;
+  readonly until: number;
+}
+
+function daemonsToCome(node: Node, bound: readonly Pod[], unbound: readonly Pod[], { view, now }: Moment): Expected[] {
+  const expected = unbound.map((pod) => ({ footprint: footprintOf(pod), until: deadlineAfter(pod.createdAt) }));
+  for (const daemonSet of view.list("DaemonSet")) {
+    const until = Math.max(deadlineAfter(node.createdAt), deadlineAfter(daemonSet.createdAt));
+    if (until <= now || !settlesOn(daemonSet, node)) continue;
+    const isThere = hasPodOn(daemonSet, node, view) || bound.some((pod) => daemonSetOf(pod, view) === daemonSet);
+    if (!isThere) expected.push({ footprint: footprintOf(daemonSet), until });
+  }
+  return expected.filter(({ until }) => until > now);
+}
+
+/** The needs that room is kept for. A pod past its deadline keeps its own, and a companion with no such pod has none. */
+function keptOf(entries: readonly Entry[], lapsed: (position: number) => boolean): Need[] {
+  const kept = entries.flatMap(({ need }, position) => {
+    if (!lapsed(position)) return need;
+    return need.placed ? { ...need, mounts: NONE } : [];
+  });
+  const awaited = new Set(
+    kept.flatMap(({ stage, mounts }) => (stage === "starting" ? mounts.map(({ group }) => group) : [])),
+  );
+  return kept.filter(({ placed, serves }) => placed || awaited.has(serves?.group ?? ""));
+}
+
+function isAhead(a: Pod, b: Pod): boolean {
+  return a.createdAt === b.createdAt ? identityOf(a) < identityOf(b) : a.createdAt < b.createdAt;
+}
+
+/** The pods that get the next room on the node, oldest first. One of them yields only to those ahead of it. */
+function queueOn(node: Node, candidate: Pod | undefined, moment: Moment): Need[] {
+  const waiting = podsAwaitingDisks(node, moment.view);
+  if (waiting.length === 0) return [];
+  const isQueued = candidate && waiting.some((pod) => identityOf(pod) === identityOf(candidate));
+  return waiting
+    .filter((pod) => !isQueued || isAhead(pod, candidate))
+    .filter(({ gates, placement }) => gates.length === 0 && runsOn(placement, node))
+    .filter(({ createdAt }) => deadlineAfter(createdAt) > timeOfPods(moment))
+    .map((pod) => believedNeed(pod, node, moment))
+    .filter(({ mounts }) => mounts.length > 0);
+}
+
+/** Only where the CNI's settings are known, and the node bears them out: a guess would keep pods from addresses that exist. */
+function knownAddresses(node: Node, pods: number, moment: Moment): NodeAddresses | undefined {
+  const addresses = modeOf(moment.config, "node-addresses") === "off" ? undefined : addressesOfNode(node, moment);
+  if (!addresses || addresses.source === "assumed") return undefined;
+  return pods > addresses.count && addressesInUse(node, moment.view) > addresses.count ? undefined : addresses;
+}
+
+/** What the pods would take if each volume brought one more companion. */
+function mostTaken(plain: readonly Pod[], entries: readonly Entry[]): Footprint {
+  return entries.reduce((total, { need }) => withCompanions(plus(total, need.footprint), need.mounts), totalOf(plain));
+}
+
+/** The ledger of a node. `candidate` is a pod that asks to be bound there, and is left out. */
+export function ledgerOf(node: Node, moment: Moment, candidate?: Pod): Ledger {
+  const asking = candidate && identityOf(candidate);
+  const reservations = moment.reservations.on(node.name, moment.now).filter(({ need }) => need.uid !== asking);
+  const { entries, plain, boundDaemons, unboundDaemons } = podsOnNode(node, reservations, asking, moment);
+  const addresses = knownAddresses(node, plain.length + entries.length, moment);
+  const capacity = capacityOf({ ...node.allocatable, addresses: addresses?.count });
+  const besideDaemons = plus(capacity, totalOf(boundDaemons), -1);
+
+  const all = tally(entries.map(({ need }) => need));
+  const deadlines = entries.map(({ need, pod }) => keptUntil(need, pod, besideDaemons, moment));
+  const isDue = all.unserved.size > 0;
+  const needs = keptOf(entries, (position) => isDue && (deadlines[position] ?? 0) <= timeOfPods(moment));
+  const { owed, shareable } = isDue ? tally(needs) : all;
+  const placed = plus(totalOf(plain), all.placed);
+
+  const toCome = daemonsToCome(node, boundDaemons, unboundDaemons, moment).filter(({ footprint }) =>
+    fits(footprint, besideDaemons),
+  );
+  const daemons = sum(toCome.map(({ footprint }) => footprint));
+  const queue = queueOn(node, candidate, moment).filter(({ uid }) => !needs.some((need) => need.uid === uid));
+  const wanted = queue.map(({ footprint, mounts }) => withCompanions(footprint, unshared(mounts, { shareable })));
+  const queued = sum(wanted.filter((room) => fits(room, besideDaemons)));
+  const storage = storageOf(node, moment, candidate);
+  const ends = [
+    storage.changesAt,
+    ...toCome.map(({ until }) => until),
+    ...reservations.map(({ expiresAt }) => expiresAt),
+    ...queue.map(({ createdAt }) => deadlineAfter(createdAt)),
+    ...(isDue ? deadlines : []),
+  ];
+  return {
+    node,
+    needs,
+    capacity,
+    besideDaemons,
+    addresses,
+    placed,
+    due: all.owed,
+    owed,
+    shareable,
+    unserved: all.unserved,
+    daemons,
+    queued,
+    free: plus(capacity, sum([placed, owed, daemons, queued]), -1),
+    surelyFree: toCome.length + queue.length > 0 ? undefined : plus(capacity, mostTaken(plain, entries), -1),
+    onlyDaemons: boundDaemons.length === plain.length + needs.length,
+    storage,
+    changesAt: ends.reduce((first, end) => (end > moment.now ? Math.min(first, end) : first), Number.POSITIVE_INFINITY),
+  };
+}
+
+/** The arithmetic behind `free`: `27 - 24 placed - 2 owed to companions`. */
+export function explainFree(ledger: Ledger, resource: Resource): string {
+  const parts: [Footprint, string][] = [
+    [ledger.placed, "placed"],
+    [ledger.owed, "owed to companions"],
+    [ledger.daemons, "for daemons to come"],
+    [ledger.queued, "held for pods whose disk is here"],
+  ];
+  const taken = parts
+    .filter(([footprint]) => footprint[resource] > 0)
+    .map(([footprint, what]) => ` - ${figure(resource, footprint[resource])} ${what}`);
+  return figure(resource, ledger.capacity[resource]) + taken.join("");
+}

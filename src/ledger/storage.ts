@@ -1,0 +1,152 @@
+import { mayRunDrivers } from "../cluster/administrators.ts";
+import { runsOn } from "../cluster/matching.ts";
+import { claimsOf, podsSelecting, volumesOn } from "../cluster/storage/claims.ts";
+import { demandsIn, localStores, type Store } from "../cluster/storage/stores.ts";
+import { NONE } from "../objects/fields.ts";
+import type { Node } from "../objects/node.ts";
+import { isWaiting, type Pod } from "../objects/pod.ts";
+import { parseUnits } from "../objects/quantity.ts";
+import type { Volume } from "../objects/storage.ts";
+import { topologiesOf } from "../store/indexes.ts";
+import type { ClusterView } from "../store/view.ts";
+import { identityOf } from "./needs.ts";
+import type { Moment } from "./reservations.ts";
+import { deadlineAfter, timeOfPods } from "./trust.ts";
+
+/** Room for the volumes of one class. */
+export interface Space {
+  /** The sizes of volumes that are made and unclaimed, smallest first. */
+  readonly disks: readonly number[];
+  /** The bytes from which a provisioner can make more, and the most that one of them can have. */
+  readonly free: number;
+  readonly largest: number;
+  /** False where `free` is no sum, so that each claim is weighed alone, as the scheduler does. */
+  readonly addsUp: boolean;
+}
+
+/** One class's entry in a node's ledger. */
+export interface Supply extends Space {
+  readonly store: Store;
+  /** The bytes of volumes that are claimed. */
+  readonly used: number;
+  /** The bytes that are being provisioned or added to a volume. They are gone from `free`, though not yet published. */
+  readonly pending: number;
+  /** As it would be without any claim. */
+  readonly whenEmpty: Space;
+}
+
+export interface Storage {
+  /** Only of the classes for which the node's figures are known. */
+  readonly supplies: readonly Supply[];
+  readonly changesAt: number;
+}
+
+const NO_STORAGE: Storage = { supplies: NONE, changesAt: Number.POSITIVE_INFINITY };
+
+export function sumOf(sizes: readonly number[]): number {
+  return sizes.reduce((total, size) => total + size, 0);
+}
+
+/** As the volume binder does, each claim takes the smallest disk that holds it, and the others are provisioned. */
+export function hasSpaceFor(sizes: readonly number[], { disks, free, largest, addsUp }: Space): boolean {
+  let next = 0;
+  const toMake = sizes.filter((size) => {
+    while ((disks[next] ?? Number.POSITIVE_INFINITY) < size) next++;
+    return next++ >= disks.length;
+  });
+  if (toMake.length === 0) return true;
+  return free > 0 && toMake.every((size) => size <= largest) && (!addsUp || sumOf(toMake) <= free);
+}
+
+type Figure = Pick<Space, "free" | "largest">;
+
+/** The scheduler goes by `maximumVolumeSize` where that is given, and takes any object that suffices. */
+function publishedFor({ name, annotation = "", isTracked }: Store, node: Node, view: ClusterView): Figure | undefined {
+  const objects = topologiesOf(node)
+    .flatMap((topology) => [...view.find("capacitiesByTopology", topology)])
+    .filter(({ storageClass, namespace }) => isTracked && storageClass === name && mayRunDrivers(namespace, view));
+  if (objects.length === 0) {
+    const free = parseUnits(node.annotations[annotation] ?? "");
+    return free === undefined ? undefined : { free, largest: free };
+  }
+  const largest = Math.max(...objects.map((each) => each.largest ?? each.free ?? 0));
+  const free = Math.max(...objects.map((each) => each.free ?? (each.largest ? Number.POSITIVE_INFINITY : 0)));
+  return { free: Math.max(free, largest), largest };
+}
+
+/** The waiting pods whose volumes are being made on the node, by its claims or by a selection that was just allowed. */
+export function podsProvisioning(node: Node, { view, selections, now }: Moment): Pod[] {
+  const allowed = selections?.on(node.name, now).flatMap(({ pod }) => view.get("Pod", pod) ?? []) ?? NONE;
+  return [...new Set([...podsSelecting(node, view), ...allowed])].filter(
+    (pod) => isWaiting(pod) && pod.gates.length === 0 && runsOn(pod.placement, node),
+  );
+}
+
+function sizesOf(volumes: readonly Volume[]): number[] {
+  return volumes.map(({ size }) => size ?? Number.POSITIVE_INFINITY).sort((a, b) => a - b);
+}
+
+function growthOf({ name, claim, size }: Volume, view: ClusterView): number {
+  const holder = view.get("PersistentVolumeClaim", claim ?? "");
+  return holder?.volumeName === name && size ? Math.max(0, (holder.size ?? 0) - size) : 0;
+}
+
+/** `coming` is the bytes that each pod is being given. */
+function supplyOf(store: Store, node: Node, coming: readonly number[], { view, now }: Moment): Supply | undefined {
+  const volumes = volumesOn(node, view).filter(
+    (each) => localStores(view).get(each.storageClass)?.group === store.group,
+  );
+  const isFree = ({ claim, deleting }: Volume): boolean => claim === undefined && !deleting;
+  const disks = sizesOf(volumes.filter((volume) => isFree(volume) && volume.storageClass === store.name));
+  const used = sumOf(volumes.map((volume) => (isFree(volume) ? 0 : (volume.size ?? 0))));
+  if (store.isStatic) {
+    const none = { free: 0, largest: 0, addsUp: true };
+    const whenEmpty = { ...none, disks: sizesOf(volumes) };
+    return volumes.length > 0 ? { store, disks, ...none, used, pending: 0, whenEmpty } : undefined;
+  }
+
+  const made = sumOf(volumes.map(({ size = 0 }) => size));
+  const left = Math.max(0, (store.declared ?? 0) - made);
+  const figure = store.declared ? { free: left, largest: left } : publishedFor(store, node, view);
+  // A driver may publish a zero before it has found a new node's disks.
+  const isBlank = !figure || figure.free + made === 0;
+  if (isBlank && (!store.isPublished || now < deadlineAfter(node.createdAt))) return undefined;
+  const { free: offered = 0, largest = 0 } = figure ?? {};
+
+  // What does not fit will fail, and so takes nothing.
+  const { addsUp } = store;
+  const wanted = addsUp ? [...volumes.map((volume) => growthOf(volume, view)), ...coming] : [];
+  const pending = wanted.reduce((taken, bytes) => (taken + bytes <= offered ? taken + bytes : taken), 0);
+  const [free, total] = [offered - pending, store.declared ?? offered + made];
+  const whenEmpty = { disks, free: total, largest: made > 0 ? total : largest, addsUp };
+  return { store, disks, free, largest: Math.min(largest, free), addsUp, used, pending, whenEmpty };
+}
+
+/** The local storage of a node. `candidate` is a pod that asks for some, and is left out. */
+export function storageOf(node: Node, moment: Moment, candidate?: Pod): Storage {
+  const { view, now } = moment;
+  const stores = localStores(view);
+  if (stores.size === 0) return NO_STORAGE;
+  // Anyone can annotate a claim, and one that is never provisioned must not keep its bytes for good.
+  const keptUntil = ({ createdAt }: Pod): number => deadlineAfter(Math.max(createdAt, node.createdAt));
+  const pods = podsProvisioning(node, moment).filter(
+    (pod) => keptUntil(pod) > timeOfPods(moment) && (!candidate || identityOf(pod) !== identityOf(candidate)),
+  );
+  const demands = pods.flatMap((pod) =>
+    demandsIn(
+      claimsOf(pod, view).filter(({ bound }) => !bound),
+      view,
+    ),
+  );
+  const supplies = [...stores.values()].flatMap((store) => {
+    const coming = demands.flatMap((demand) => (demand.store.group === store.group ? demand.total : []));
+    return supplyOf(store, node, coming, moment) ?? [];
+  });
+  const allowed = moment.selections?.on(node.name, now) ?? NONE;
+  const ends = [deadlineAfter(node.createdAt), ...pods.map(keptUntil), ...allowed.map(({ expiresAt }) => expiresAt)];
+  return { supplies, changesAt: Math.min(...ends.filter((end) => end > now)) };
+}
+
+export function supplyFor({ name }: Store, { supplies }: Storage): Supply | undefined {
+  return supplies.find(({ store }) => store.name === name);
+}

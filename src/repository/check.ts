@@ -1,0 +1,118 @@
+import type { Config } from "../config/schema.ts";
+import { FileError, outlineAt } from "../input/document.ts";
+import { clash } from "../input/input.ts";
+import { type Manifest, viewKindOf } from "../input/manifest.ts";
+import { TEMPLATE } from "../input/yaml.ts";
+import type { Kind } from "../objects/kinds.ts";
+import { kindsJudged } from "../rules/index.ts";
+import type { Snapshot } from "../store/snapshot.ts";
+import { isReview } from "./cases.ts";
+import { type Environment, environmentsOf, identityOf, versionOf } from "./environments.ts";
+import { Faults } from "./faults.ts";
+import { describesGroups } from "./groups/index.ts";
+import { judge, type Outcome } from "./judge.ts";
+import type { Repository } from "./render.ts";
+import type { Report, Result } from "./report.ts";
+import { hiddenSettings, kindTypos } from "./unjudged.ts";
+import { templatePathOf } from "./workloads.ts";
+
+/** Leaves out what a file that was named cannot mean: a template for a name, or two different objects under one. */
+function sound(manifests: readonly Manifest[], { searched }: Repository, faults: Faults): Manifest[] {
+  const inFile = new Map<string, Manifest>();
+  return manifests.filter((manifest) =>
+    faults.guard(manifest, () => {
+      const { file, outline, name, build } = manifest;
+      if (name.includes("{{"))
+        throw new FileError({ file, line: outlineAt(outline, ["metadata", "name"]).line }, TEMPLATE);
+      if (!name || build || searched.has(file)) return true;
+      const first = inFile.get(`${file}\n${identityOf(manifest)}`);
+      if (first && versionOf(first) !== versionOf(manifest)) throw clash(manifest, first);
+      inFile.set(`${file}\n${identityOf(manifest)}`, first ?? manifest);
+      return true;
+    }),
+  );
+}
+
+/** Each object once. The environment's own come first. */
+function membersOf({ own, shared, borrowed }: Environment): Manifest[] {
+  const seen = new Set<string>();
+  return [...own, ...shared, ...borrowed].filter((each) => !each.name || seen.size < seen.add(identityOf(each)).size);
+}
+
+interface Sighting extends Outcome {
+  readonly environment: string;
+  readonly isShared: boolean;
+}
+
+/** One result for the environments that agree. What is shared by all, and the same in all, names none. */
+function resultsOf(sightings: readonly Sighting[]): Result[] {
+  const byManifest = new Map<Manifest, Map<string, Sighting[]>>();
+  for (const sighting of sightings) {
+    const alike = byManifest.get(sighting.manifest) ?? new Map<string, Sighting[]>();
+    const key = JSON.stringify(sighting.result);
+    alike.get(key)?.push(sighting) ?? alike.set(key, [sighting]);
+    byManifest.set(sighting.manifest, alike);
+  }
+  return [...byManifest.values()].flatMap((alike) =>
+    [...alike.values()].flatMap((same) => {
+      const names = same.flatMap(({ environment, isShared }) =>
+        isShared && alike.size === 1 ? [] : environment || [],
+      );
+      return same[0] ? { ...same[0].result, environments: [...new Set(names)] } : [];
+    }),
+  );
+}
+
+/** A shared pool, or a base's, lacks nothing if some environment has its class. */
+function reportMissingClasses(sightings: readonly Sighting[], faults: Faults): void {
+  const pools = sightings.filter(({ manifest }) => manifest.kind === "NodePool");
+  const paired = new Set(pools.flatMap(({ manifest, missingClass }) => (missingClass ? [] : manifest.name)));
+  const whole = new Set(pools.flatMap(({ manifest, missingClass }) => (missingClass ? [] : manifest)));
+  for (const { manifest, missingClass } of pools) {
+    const isCompleted = whole.has(manifest) || (manifest.build?.isBase && paired.has(manifest.name));
+    if (missingClass && !isCompleted) faults.doubt(missingClass);
+  }
+}
+
+/** Judges each environment of the input apart, and says what it could not judge. */
+export async function check(input: Repository, config: Config, cluster?: Snapshot): Promise<Report> {
+  const faults = new Faults(input.searched);
+  for (const error of input.errors) faults.errors.push(error);
+  for (const doubt of input.doubts) faults.doubt(doubt);
+  const read = new Set<Kind | undefined>(kindsJudged(config));
+  const context = new Set(input.manifests.filter((each) => read.has(viewKindOf(each)) || describesGroups(each)));
+  const isWanted = (each: Manifest): boolean =>
+    context.has(each) || isReview(each) || templatePathOf(each) !== undefined;
+  const numbers = new Map(input.manifests.map((manifest, position) => [manifest, position]));
+
+  const sightings: Sighting[] = [];
+  // Most environments differ only in their workloads, and a shared object need not be judged in each of those.
+  const judgedBeside = new Map<string, Set<Manifest>>();
+  for (const environment of environmentsOf(sound(input.manifests.filter(isWanted), input, faults))) {
+    const manifests = membersOf(environment);
+    const surroundings = manifests.flatMap((each) => (context.has(each) ? (numbers.get(each) ?? []) : [])).join();
+    const judged = judgedBeside.get(surroundings) ?? new Set();
+    const shared = new Set(environment.shared.filter((each) => !judged.has(each)));
+    for (const manifest of shared) judged.add(manifest);
+    judgedBeside.set(surroundings, judged);
+    const subjects = new Set([...environment.own, ...shared]);
+    for (const outcome of await judge({ manifests, subjects, config, cluster, faults })) {
+      sightings.push({ ...outcome, environment: environment.name, isShared: shared.has(outcome.manifest) });
+    }
+  }
+  reportMissingClasses(sightings, faults);
+  for (const manifest of input.manifests) {
+    const typos = kindTypos(manifest);
+    const isOther = typos.length === 0 && !isWanted(manifest) && !viewKindOf(manifest);
+    for (const doubt of isOther ? hiddenSettings(manifest) : typos) faults.doubt(doubt);
+  }
+  if (sightings.length === 0 && faults.all().length === 0) {
+    const file = input.manifests[0]?.file ?? input.skipped[0]?.file ?? ".";
+    faults.doubt({
+      file,
+      code: "nothing-judged",
+      message: "Nothing was judged: the input holds no pod, workload, pool, class or node group.",
+    });
+  }
+  return { results: resultsOf(sightings), problems: faults.all(), skipped: input.skipped };
+}

@@ -1,0 +1,64 @@
+import { z } from "zod";
+import { fieldsOf } from "../../input/document.ts";
+import { type Manifest, parseAt, titleOf } from "../../input/manifest.ts";
+import { expression } from "../../objects/fields.ts";
+import { ARCH, KARPENTER_AWS } from "../../objects/labels.ts";
+import type { Expression } from "../../objects/placement.ts";
+import { count, familyNamed, type Written } from "./group.ts";
+
+const provisioner = z.object({
+  spec: z
+    .object({
+      requirements: z.array(expression).default([]),
+      labels: z.record(z.string(), z.string()).default({}),
+      provider: z.object({ amiFamily: z.string().optional() }).optional(),
+      providerRef: z.object({ name: z.string() }).optional(),
+      kubeletConfiguration: z
+        .object({
+          maxPods: count,
+          podsPerCore: count,
+          kubeReserved: z.object({ memory: z.coerce.string().optional() }).optional(),
+        })
+        .optional(),
+    })
+    .prefault({}),
+});
+
+export function isProvisioner({ group, kind }: Manifest): boolean {
+  return group === "karpenter.sh" && kind === "Provisioner";
+}
+
+export function isNodeTemplate({ group, kind }: Manifest): boolean {
+  return group === KARPENTER_AWS && kind === "AWSNodeTemplate";
+}
+
+/** What the old Karpenter's webhook added to a Provisioner that left them open. */
+function defaultsBeside(keys: readonly string[]): Expression[] {
+  const ofKind = [
+    { key: `${KARPENTER_AWS}/instance-category`, operator: "In", values: ["c", "m", "r"] },
+    { key: `${KARPENTER_AWS}/instance-generation`, operator: "Gt", values: ["2"] },
+  ];
+  return [
+    ...(keys.some((key) => key.endsWith(ARCH)) ? [] : [{ key: ARCH, operator: "In", values: ["amd64"] }]),
+    ...(keys.some((key) => /\/instance-(type|family|category|generation)$/.test(key)) ? [] : ofKind),
+  ];
+}
+
+export function provisionerGroup(manifest: Manifest, all: readonly Manifest[]): Written {
+  const {
+    labels,
+    provider,
+    providerRef,
+    kubeletConfiguration: kubelet,
+    ...spec
+  } = parseAt(manifest, provisioner, manifest.value).spec;
+  const place = { manifest, title: titleOf(manifest), path: ["spec", "kubeletConfiguration", "maxPods"] };
+  if (kubelet?.maxPods === undefined) return place;
+  const template = all.find((each) => isNodeTemplate(each) && each.name === providerRef?.name);
+  const family = familyNamed(provider?.amiFamily ?? String(fieldsOf(template?.value.spec).amiFamily));
+  const keys = [...spec.requirements.map(({ key }) => key), ...Object.keys(labels)];
+  const requirements = [...spec.requirements, ...defaultsBeside(keys)];
+  const { maxPods, podsPerCore, kubeReserved } = kubelet;
+  const ofKubelet = { maxPods, podsPerCore, reservedMemory: kubeReserved?.memory };
+  return { ...place, group: { ...place, name: manifest.name, family, requirements, labels, ...ofKubelet } };
+}

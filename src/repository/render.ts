@@ -1,0 +1,157 @@
+import { existsSync, realpathSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { dirname, join, relative, resolve, sep } from "node:path";
+import type { FileError } from "../input/document.ts";
+import { CHART, CHART_TEMPLATES, type Doubt, Input, type Skip } from "../input/input.ts";
+import { attempt, type Build, type Manifest } from "../input/manifest.ts";
+import { readText } from "../input/text.ts";
+import { helm, otherValuesOf, standsAlone, templatesByLine } from "./helm.ts";
+import { type Closure, closureOf, isComponent, kustomize } from "./kustomize.ts";
+import type { Rendering } from "./programs.ts";
+
+/** What there is to judge, and what is known to be missing from it. */
+export interface Repository {
+  readonly manifests: readonly Manifest[];
+  readonly errors: readonly FileError[];
+  readonly doubts: readonly Doubt[];
+  readonly skipped: readonly Skip[];
+  readonly searched: ReadonlySet<string>;
+}
+
+interface Job {
+  readonly build: Build;
+  /** The files, by absolute path, that its output takes the place of. */
+  readonly replaces: Iterable<string>;
+  run(): Promise<Rendering>;
+  /** Gives the objects of its output the places where they are written. */
+  place(objects: readonly Manifest[], output: string): Manifest[];
+}
+
+const MAX_PODS = /max[-_]?pods/i;
+
+type Spot = Pick<Manifest, "file" | "outline">;
+
+/** The first line of these files that speaks of maxPods. */
+function mentionIn(files: readonly string[]): Spot | undefined {
+  for (const file of files) {
+    const lines = attempt([], () => readText(file).split(/\r\n?|\n/)) ?? [];
+    const line = lines.findIndex((each) => MAX_PODS.test(each.split("#", 1)[0] ?? "")) + 1;
+    if (line > 0) return { file, outline: { line } };
+  }
+  return undefined;
+}
+
+/** A base is not at fault for what an overlay makes of it, so only the overlay's own files are pointed to. */
+function placeInOverlay(object: Manifest, file: string, own: readonly Manifest[], patch: Spot | undefined): Manifest {
+  const sources = own.filter(({ kind, name }) => kind === object.kind && object.name.includes(name));
+  const exact = sources.filter(({ name }) => name === object.name);
+  const likely = exact.length > 0 ? exact : sources;
+  const source =
+    (object.kind === "EC2NodeClass" ? patch : undefined) ??
+    likely.findLast(({ value }) => MAX_PODS.test(JSON.stringify(value))) ??
+    likely[0];
+  return { ...object, file: source?.file ?? file, outline: source?.outline ?? { line: 1 } };
+}
+
+function kustomizeJob(
+  file: string,
+  closure: Closure,
+  isBase: boolean,
+  byFile: ReadonlyMap<string, readonly Manifest[]>,
+): Job {
+  const { folders, resources, fragments } = closure;
+  const folder = dirname(file);
+  const isOwn = (path: string): boolean => path.startsWith(resolve(folder) + sep);
+  const own = [...resources, ...fragments].filter(isOwn).flatMap((path) => byFile.get(path) ?? []);
+  const jsonPatches = [...fragments].filter((path) => isOwn(path) && !byFile.has(path) && /\.(ya?ml|json)$/.test(path));
+  return {
+    build: { file, bases: [...folders], isBase },
+    replaces: resources,
+    run: () => kustomize(file, closure),
+    place(objects) {
+      const patch = mentionIn([file, ...jsonPatches.map((path) => join(folder, relative(folder, path)))]);
+      return objects.map((object) => placeInOverlay(object, file, own, patch));
+    },
+  };
+}
+
+function helmJobs(chart: string, isExcluded: (path: string) => boolean): Job[] {
+  const defaults = join(dirname(chart), "values.yaml");
+  return [undefined, ...otherValuesOf(chart).filter((file) => !isExcluded(file))].map((values) => ({
+    build: { file: values ?? (existsSync(defaults) ? defaults : chart), bases: [resolve(chart)], isBase: false },
+    replaces: [resolve(defaults), resolve(values ?? defaults), resolve(dirname(chart), "templates")],
+    run: () => helm(chart, values),
+    place(objects, output) {
+      const templates = templatesByLine(chart, output);
+      const outline = { line: 1 };
+      return objects.map((each) => ({
+        ...each,
+        file: templates[each.outline.line - 1] ?? chart,
+        outline,
+        isGenerated: true,
+      }));
+    },
+  }));
+}
+
+/** In the order given, a few at a time. */
+async function runAll(jobs: readonly Job[]): Promise<Map<Job, Rendering>> {
+  const [queue, done] = [jobs.values(), new Map<Job, Rendering>()];
+  const work = async (): Promise<void> => {
+    for (const job of queue) done.set(job, await job.run());
+  };
+  await Promise.all(Array.from({ length: availableParallelism() }, work));
+  return done;
+}
+
+/** The input, with each Kustomization and chart built, and in the place of the files that it is made from. */
+export async function rendered(input: Input, isExcluded: (path: string) => boolean = () => false): Promise<Repository> {
+  const errors: FileError[] = [];
+  const recipes = [...new Map(input.recipes.map((file) => [resolve(file), file])).values()];
+  const closures = new Map(recipes.filter((file) => !CHART.test(file)).map((file) => [file, closureOf(file)]));
+  const byFile = new Map<string, Manifest[]>();
+  for (const manifest of closures.size > 0 ? input.manifests : []) {
+    byFile.get(resolve(manifest.file))?.push(manifest) ?? byFile.set(resolve(manifest.file), [manifest]);
+  }
+  const bases = new Set([...closures.values()].flatMap(({ folders }) => [...folders].slice(1)));
+  const jobsOf = (file: string): Job[] => {
+    const closure = closures.get(file);
+    if (!closure) return standsAlone(file) ? helmJobs(file, isExcluded) : [];
+    return isComponent(file) ? [] : [kustomizeJob(file, closure, bases.has(realpathSync(dirname(file))), byFile)];
+  };
+  const jobs = recipes.flatMap((file) => attempt(errors, () => jobsOf(file)) ?? []);
+
+  const replaced = new Set([...closures.values()].flatMap(({ fragments }) => [...fragments]));
+  const [built, doubts]: [Manifest[], Doubt[]] = [[], []];
+  const builds = new Set(jobs.map(({ build }) => build.file));
+  for (const [file, { fragments }] of closures) {
+    if (builds.has(file) || bases.has(realpathSync(dirname(file))) || !mentionIn([file, ...fragments])) continue;
+    const message = "This Component bears on maxPods, and was not judged: no Kustomization in the input uses it.";
+    doubts.push({ file, line: 1, code: "not-rendered", message });
+  }
+  const renderings = await runAll(jobs);
+  for (const job of jobs) {
+    const [{ build }, output] = [job, new Input()];
+    const rendering = renderings.get(job) ?? { problem: "it did not run" };
+    if ("text" in rendering) output.addOutput("its output", rendering.text);
+    const problem = "problem" in rendering ? rendering.problem : output.errors[0]?.message;
+    if (problem)
+      doubts.push({
+        file: build.file,
+        line: 1,
+        code: "not-rendered",
+        message: `This was not rendered, so what it makes was not judged: ${problem}.`,
+      });
+    if (problem || !("text" in rendering)) continue;
+    for (const path of job.replaces) replaced.add(path);
+    for (const manifest of job.place(output.manifests, rendering.text)) built.push({ ...manifest, build });
+  }
+  const stands = ({ file }: { readonly file: string }): boolean => replaced.size === 0 || !replaced.has(resolve(file));
+  return {
+    manifests: [...input.manifests.filter(stands), ...built],
+    errors: [...input.errors.filter(({ place }) => stands(place)), ...errors],
+    doubts: [...input.doubts.filter(stands), ...doubts],
+    skipped: input.skipped.filter((skip) => skip.reason !== CHART_TEMPLATES || stands(skip)),
+    searched: input.searched,
+  };
+}
