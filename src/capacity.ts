@@ -9,11 +9,10 @@ export {
   podLimit,
   VPC_CNI_DEFAULTS,
 } from "./ec2/addresses.ts";
-export { expectedAllocatable } from "./ec2/allocatable.ts";
 export { type Catalog, catalogOf, type InstanceFigures, type InstanceType } from "./ec2/catalog.ts";
-export { defaultMaxPods } from "./ec2/kubelet.ts";
+export { defaultMaxPods, expectedAllocatable } from "./ec2/kubelet.ts";
 export { labelsOf, type Provider } from "./ec2/labels.ts";
-export { type Launch, launchableTypes } from "./ec2/launchable.ts";
+export { type Launch, launchableTypes } from "./ec2/requirements.ts";
 export { companionFootprint } from "./ledger/companions.ts";
 export {
   type Footprint,
@@ -21,18 +20,12 @@ export {
   onePod,
   plus,
   type Resource,
-  /** @deprecated Use `Resource`. */
-  type Resource as Dimension,
   shortfalls,
 } from "./ledger/resources.ts";
 export {
   type Companion,
-  /** @deprecated Use `Companion`. */
-  type Companion as Service,
   type Mount,
   type Need,
-  /** @deprecated Use `Need`. */
-  type Need as Tenant,
   type Tally,
   tally,
   unshared,

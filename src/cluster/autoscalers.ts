@@ -2,7 +2,7 @@ import type { Autoscaler, Deployment } from "../objects/installation.ts";
 import type { Kind } from "../objects/kinds.ts";
 import { COMPUTE_TYPE, NODE_POOL, SYSTEM_NAMESPACE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
-import { derived } from "../store/derived.ts";
+import { derived, summary } from "../store/derived.ts";
 import type { ClusterView } from "../store/view.ts";
 import { derivedFacts, type Facts } from "./facts.ts";
 
@@ -47,3 +47,16 @@ export const copiesLimits = derivedFacts(
   (facts): boolean =>
     hasClusterAutoscaler(facts) && deploymentsOf("cluster-autoscaler", facts.view).some((each) => each.copiesLimits),
 );
+
+/** Of several Deployments, those in the system's namespace count, and they must agree. */
+const deployed = summary((view): number => {
+  const all = deploymentsOf("karpenter", view);
+  const ofSystem = all.filter(({ namespace }) => namespace === SYSTEM_NAMESPACE);
+  const [value = 0, ...others] = new Set((ofSystem.length > 0 ? ofSystem : all).map((each) => each.reservedEnis));
+  return others.length > 0 ? 0 : value;
+});
+
+/** Karpenter's RESERVED_ENIS. */
+export function reservedEnisOf({ view, config }: Facts): number {
+  return config.reservedEnis ?? deployed(view);
+}

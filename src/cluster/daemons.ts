@@ -2,9 +2,9 @@ import type { DaemonSet } from "../objects/daemon-set.ts";
 import { NODE_POOL, SYSTEM_NAMESPACE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
+import { summary } from "../store/derived.ts";
 import type { ClusterView } from "../store/view.ts";
-import type { Host } from "./matching.ts";
-import { runsOn } from "./matching.ts";
+import { type Host, runsOn } from "./matching.ts";
 
 /** Taints that come and go: Kubernetes's and Karpenter's own, the drivers' startup taints, and ours. */
 export const PASSING_TAINT =
@@ -50,4 +50,24 @@ export function hasPodOn({ namespace, name }: DaemonSet, node: Node, view: Clust
   return [...view.find("podsByNode", node.name)].some(
     (pod) => pod.owner?.name === name && pod.namespace === namespace && looksLikeDaemon(pod),
   );
+}
+
+/** Pod Security turns away a pod that uses the host, and yet admits the DaemonSet that asks for one. */
+export function isKeptFromHost(namespace: string, view: ClusterView): boolean {
+  const level = view.get("Namespace", namespace)?.labels["pod-security.kubernetes.io/enforce"];
+  return level === "baseline" || level === "restricted";
+}
+
+const mountingHost = summary((view) => {
+  const namespaces = [...view.list("DaemonSet")].flatMap(({ mountsHost, namespace }) => (mountsHost ? namespace : []));
+  return new Set(namespaces.filter((namespace) => !isKeptFromHost(namespace, view)));
+});
+
+/**
+ * Whether what a namespace says of a driver is believed. Every driver mounts a path of the node, which no tenant may.
+ * Files that show no such mount at all have been cut short.
+ */
+export function mayRunDrivers(namespace: string, view: ClusterView): boolean {
+  const shown = mountingHost(view);
+  return namespace === SYSTEM_NAMESPACE || shown.has(namespace) || (view.source === "files" && shown.size === 0);
 }

@@ -1,9 +1,27 @@
 import type { Cni } from "../ec2/addresses.ts";
 import type { InstanceFigures } from "../ec2/catalog.ts";
+import type { Meta } from "../objects/fields.ts";
 import { derived } from "../store/derived.ts";
 import type { ClusterView } from "../store/view.ts";
 import type { ConfiguredDriver } from "./drivers/table.ts";
-import type { Modes } from "./modes.ts";
+
+export const MODES = ["enforce", "warn", "off"] as const;
+export type Mode = (typeof MODES)[number];
+
+export interface Modes {
+  readonly mode: Mode;
+  readonly rules: Readonly<Partial<Record<string, Mode>>>;
+}
+
+export function modeOf({ mode, rules }: Modes, rule: string): Mode {
+  return rules[rule] ?? mode;
+}
+
+export const SKIP = "slotkeeper.io/skip";
+
+export function skips({ annotations }: Pick<Meta, "annotations">, rule: string): boolean {
+  return annotations[SKIP]?.split(",").some((name) => name.trim() === rule) ?? false;
+}
 
 /** The part of the config that bears on capacity. */
 export interface Settings extends Modes {

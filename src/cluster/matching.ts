@@ -1,6 +1,5 @@
 import { canonicalKey } from "../ec2/labels.ts";
-import type { ValueSet } from "../ec2/requirements.ts";
-import { admits, asRequirements, byKey, intersectAll, overlaps, setOf } from "../ec2/requirements.ts";
+import { admits, asRequirements, byKey, intersectAll, overlaps, setOf, type ValueSet } from "../ec2/requirements.ts";
 import type { Node } from "../objects/node.ts";
 import type { Expression, Labels, Placement, Taint, Toleration } from "../objects/placement.ts";
 

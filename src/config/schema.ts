@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { MODES, modeOf } from "../cluster/modes.ts";
+import { MODES, modeOf } from "../cluster/facts.ts";
 import { capacitySettings } from "./capacity.ts";
 import { drivers } from "./drivers.ts";
 

@@ -1,5 +1,5 @@
+import { modeOf } from "../cluster/facts.ts";
 import type { Finding } from "../cluster/finding.ts";
-import { modeOf } from "../cluster/modes.ts";
 import type { Config } from "../config/schema.ts";
 import { Engine } from "../engine/engine.ts";
 import type { Pod } from "../objects/pod.ts";

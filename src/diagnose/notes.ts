@@ -1,4 +1,4 @@
-import { modeOf } from "../cluster/modes.ts";
+import { modeOf } from "../cluster/facts.ts";
 import { addressesInUse, addressesOfNode } from "../cluster/pools/cni.ts";
 import type { Config } from "../config/schema.ts";
 import { keyOf } from "../objects/fields.ts";

@@ -1,4 +1,8 @@
 import type { AmiFamily } from "../objects/karpenter.ts";
+import type { Labels } from "../objects/placement.ts";
+import { MIB, parseMillicores, parseUnits } from "../objects/quantity.ts";
+import type { Requests } from "../objects/requests.ts";
+import { podLimit, VPC_CNI_DEFAULTS } from "./addresses.ts";
 import type { InstanceType } from "./catalog.ts";
 import { compileExpression } from "./expression.ts";
 import type { UserData } from "./user-data.ts";
@@ -59,4 +63,80 @@ export function maxPodsBy(boot: Boot, { value }: Setting = settingOf(boot)): (ty
     const result = compiled.formula(type, byDefault(type));
     return typeof result === "number" ? capped(type, result) : result;
   };
+}
+
+const [BASE_MIB, MIB_PER_POD] = [255, 11];
+
+/** Above this share of a type's memory, a reservation is large. */
+const LARGE = 1 / 4;
+
+/** As a CEL expression, what `lightMaxPods` computes. */
+export const LIGHT_MAX_PODS = `max(default_enis * (ips_per_eni - 1) + 2, (memory_mib / ${1 / LARGE} - ${BASE_MIB}) / ${MIB_PER_POD})`;
+
+export function reservedMiB(pods: number): number {
+  return BASE_MIB + MIB_PER_POD * pods;
+}
+
+/** Bottlerocket and Windows reserve memory for maxPods. The others do so for the ENIs' default count, whatever maxPods is. */
+export function reservesForMaxPods({ family, userData, setsReservedMemory }: Boot): boolean {
+  const isBottlerocket = family === "Bottlerocket" || (family === "Custom" && userData.toml !== undefined);
+  return !setsReservedMemory && (isBottlerocket || family === "Windows");
+}
+
+/** The highest maxPods whose reservation is not large, or is no larger than the default's. */
+export function lightMaxPods(type: InstanceType): number {
+  const byShare = Math.floor(((type.memoryMiB ?? Infinity) * LARGE - BASE_MIB) / MIB_PER_POD);
+  return Math.max(byShare, defaultMaxPods(type, 0));
+}
+
+/** Karpenter's default VM_MEMORY_OVERHEAD_PERCENT. */
+const VM_OVERHEAD = 0.075;
+
+export const EVICTION_THRESHOLD = 100 * MIB;
+
+/** EKS reserves 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest. */
+function reservedMillicores(vcpus: number): number {
+  const cores = (from: number, to: number): number => Math.max(0, Math.min(vcpus, to) - from);
+  return 60 * cores(0, 1) + 10 * cores(1, 2) + 5 * cores(2, 4) + Math.floor(2.5 * cores(4, vcpus));
+}
+
+export interface Reserved {
+  readonly kubeReserved: Labels;
+  readonly systemReserved: Labels;
+}
+
+/**
+ * The CPU and memory that Karpenter expects a new node to offer pods. `pods` is the count that the kubelet's memory is
+ * reserved for. Undefined for a type whose size is unknown.
+ */
+export function expectedAllocatable(type: InstanceType, pods: number, reserved?: Reserved): Requests | undefined {
+  const { vcpus, memoryMiB, arch } = type;
+  if (vcpus === undefined || memoryMiB === undefined) return undefined;
+  const { kubeReserved = {}, systemReserved = {} } = reserved ?? ({} as Partial<Reserved>);
+  const usable = Math.floor((memoryMiB - (arch === "arm64" ? 64 : 0)) * (1 - VM_OVERHEAD)) * MIB;
+  const cpu =
+    (parseMillicores(kubeReserved.cpu ?? "") ?? reservedMillicores(vcpus)) +
+    (parseMillicores(systemReserved.cpu ?? "") ?? 0);
+  const memory =
+    (parseUnits(kubeReserved.memory ?? "") ?? reservedMiB(pods) * MIB) + (parseUnits(systemReserved.memory ?? "") ?? 0);
+  return { cpu: vcpus * 1000 - cpu, memory: usable - memory - EVICTION_THRESHOLD };
+}
+
+export interface ScriptSettings {
+  readonly cniVersion: readonly [major: number, minor: number];
+  readonly customNetworking: boolean;
+  readonly prefixDelegation: boolean;
+  readonly maxEni: number | undefined;
+}
+
+/** AWS advises at most 110 pods, or 250 above 30 vCPUs. It is advice, and no limit. */
+export function advisedMaxPods({ vcpus = 0 }: InstanceType): number {
+  return vcpus > 30 ? 250 : 110;
+}
+
+/** The most pods by AWS's max-pods-calculator.sh, which unlike the CNI gives bare metal no prefixes. */
+export function scriptLimit(type: InstanceType, { cniVersion: [major, minor], ...settings }: ScriptSettings): number {
+  const hasPrefixes = type.hypervisor === "nitro" && (major > 1 || (major === 1 && minor >= 9));
+  const cni = { ...VPC_CNI_DEFAULTS, ...settings, prefixDelegation: settings.prefixDelegation && hasPrefixes };
+  return podLimit(type, { cni, hostNetworkPods: 2, efaOnlyEnis: 0 });
 }

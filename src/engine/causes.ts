@@ -1,6 +1,5 @@
-import type { Finding, Subject } from "../cluster/finding.ts";
-import { subjectOf } from "../cluster/finding.ts";
-import type { Mode } from "../cluster/modes.ts";
+import type { Mode } from "../cluster/facts.ts";
+import { type Finding, type Subject, subjectOf } from "../cluster/finding.ts";
 import type { Config } from "../config/schema.ts";
 import { NONE } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";

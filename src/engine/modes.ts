@@ -1,5 +1,4 @@
-import type { Mode } from "../cluster/modes.ts";
-import { modeOf, skips } from "../cluster/modes.ts";
+import { type Mode, modeOf, skips } from "../cluster/facts.ts";
 import type { Meta } from "../objects/fields.ts";
 import { NODE_POOL } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";

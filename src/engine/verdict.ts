@@ -1,5 +1,5 @@
+import type { Mode } from "../cluster/facts.ts";
 import type { Finding } from "../cluster/finding.ts";
-import type { Mode } from "../cluster/modes.ts";
 import type { Pod } from "../objects/pod.ts";
 import type { PatchOperation } from "./patch.ts";
 

@@ -1,22 +1,16 @@
 import { runsOnceStarted } from "../cluster/daemons.ts";
-import type { Facts } from "../cluster/facts.ts";
-import { modeOf } from "../cluster/modes.ts";
-import type { ResolvedClaim } from "../cluster/storage/claims.ts";
-import { isOrphaned, volumesOn } from "../cluster/storage/claims.ts";
-import { freeDisks, localClasses } from "../cluster/storage/local-classes.ts";
-import type { Demand } from "../cluster/storage/stores.ts";
-import { demandsIn } from "../cluster/storage/stores.ts";
+import { type Facts, modeOf } from "../cluster/facts.ts";
+import { isOrphaned, type ResolvedClaim, volumesOn } from "../cluster/storage/claims.ts";
+import { type Demand, demandsIn, freeDisks, localClasses } from "../cluster/storage/classes.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import type { ClusterView } from "../store/view.ts";
 import type { Ledger } from "./ledger.ts";
+import { deadlineAfter } from "./needs.ts";
 import type { Moment } from "./reservations.ts";
-import type { Footprint } from "./resources.ts";
-import { fits, footprint, sum } from "./resources.ts";
-import type { Storage } from "./storage.ts";
-import { hasSpaceFor, supplyFor } from "./storage.ts";
+import { type Footprint, fits, footprint, sum } from "./resources.ts";
+import { hasSpaceFor, type Storage, supplyFor } from "./storage.ts";
 import type { Mount } from "./tally.ts";
-import { deadlineAfter } from "./trust.ts";
 
 /** Something that a pod needs of a node, and that the scheduler or the autoscaler does not count. */
 export type HiddenNeed =

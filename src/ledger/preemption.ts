@@ -4,10 +4,8 @@ import type { Pod } from "../objects/pod.ts";
 import type { ClusterView } from "../store/view.ts";
 import type { Ledger } from "./ledger.ts";
 import { identityOf } from "./needs.ts";
-import type { Footprint } from "./resources.ts";
-import { capacityOf, fits, footprintOf, plus, totalOf } from "./resources.ts";
-import type { Mount } from "./tally.ts";
-import { withCompanions } from "./tally.ts";
+import { capacityOf, type Footprint, fits, footprintOf, plus, totalOf } from "./resources.ts";
+import { type Mount, withCompanions } from "./tally.ts";
 
 /** The order in which the scheduler spares pods. */
 function byImportance(a: Pod, b: Pod): number {

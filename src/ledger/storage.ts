@@ -1,7 +1,7 @@
-import { mayRunDrivers } from "../cluster/administrators.ts";
+import { mayRunDrivers } from "../cluster/daemons.ts";
 import { runsOn } from "../cluster/matching.ts";
 import { claimsOf, podsSelecting, volumesOn } from "../cluster/storage/claims.ts";
-import { demandsIn, localStores, type Store } from "../cluster/storage/stores.ts";
+import { demandsIn, localStores, type Store } from "../cluster/storage/classes.ts";
 import { NONE } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
 import { isWaiting, type Pod } from "../objects/pod.ts";
@@ -9,9 +9,8 @@ import { parseUnits } from "../objects/quantity.ts";
 import type { Volume } from "../objects/storage.ts";
 import { topologiesOf } from "../store/indexes.ts";
 import type { ClusterView } from "../store/view.ts";
-import { identityOf } from "./needs.ts";
+import { deadlineAfter, identityOf, timeOfPods } from "./needs.ts";
 import type { Moment } from "./reservations.ts";
-import { deadlineAfter, timeOfPods } from "./trust.ts";
 
 /** Room for the volumes of one class. */
 export interface Space {

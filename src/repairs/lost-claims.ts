@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { skips } from "../cluster/facts.ts";
 import { noted, subjectOf } from "../cluster/finding.ts";
-import { skips } from "../cluster/modes.ts";
 import { claimsOf, topologyOf } from "../cluster/storage/claims.ts";
 import { isEnforcedEverywhere } from "../config/schema.ts";
 import { findingOf } from "../engine/causes.ts";

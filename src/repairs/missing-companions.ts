@@ -1,8 +1,7 @@
 import { driversOf } from "../cluster/drivers/installed.ts";
 import { asCompanion } from "../ledger/companions.ts";
-import { identityOf } from "../ledger/needs.ts";
+import { believedNeed, identityOf } from "../ledger/needs.ts";
 import type { Mount } from "../ledger/tally.ts";
-import { believedNeed } from "../ledger/trust.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { type ControllerOptions, forEachNode } from "../steering/kind.ts";

@@ -1,5 +1,5 @@
+import { modeOf } from "../cluster/facts.ts";
 import { type FieldPath, type Finding, warned } from "../cluster/finding.ts";
-import { modeOf } from "../cluster/modes.ts";
 import type { Config } from "../config/schema.ts";
 import { Engine } from "../engine/engine.ts";
 import { ReviewSize } from "../engine/review-size.ts";

@@ -1,5 +1,5 @@
 import { claimsOf } from "../cluster/storage/claims.ts";
-import { demandsIn } from "../cluster/storage/stores.ts";
+import { demandsIn } from "../cluster/storage/classes.ts";
 import type { Engine } from "../engine/engine.ts";
 import { outlineAt } from "../input/document.ts";
 import { type Manifest, viewKindOf } from "../input/manifest.ts";

@@ -1,4 +1,4 @@
-import { modeOf } from "../cluster/modes.ts";
+import { modeOf } from "../cluster/facts.ts";
 import type { Config } from "../config/schema.ts";
 import type { Kind } from "../objects/kinds.ts";
 import { companionSlots } from "./companion-slots/rule.ts";

@@ -1,9 +1,6 @@
 import { addressCount, type Network, windowsAddresses } from "../ec2/addresses.ts";
-import { expectedAllocatable } from "../ec2/allocatable.ts";
-import { advisedMaxPods } from "../ec2/aws-script.ts";
 import type { InstanceType } from "../ec2/catalog.ts";
-import { defaultMaxPods } from "../ec2/kubelet.ts";
-import { lightMaxPods } from "../ec2/reserved-memory.ts";
+import { advisedMaxPods, defaultMaxPods, expectedAllocatable, lightMaxPods } from "../ec2/kubelet.ts";
 import type { Footprint } from "../ledger/resources.ts";
 import type { Kubelet } from "../objects/karpenter.ts";
 import type { Requests } from "../objects/requests.ts";

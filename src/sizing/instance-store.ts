@@ -1,6 +1,6 @@
 import { derivedFacts } from "../cluster/facts.ts";
 import { classOf } from "../cluster/pools/pools.ts";
-import { CARVERS, INSTANCE_STORE_DRIVER, type Store } from "../cluster/storage/stores.ts";
+import { CARVERS, INSTANCE_STORE_DRIVER, type Store } from "../cluster/storage/classes.ts";
 import { catalogOf, type InstanceType } from "../ec2/catalog.ts";
 import type { Moment } from "../ledger/reservations.ts";
 import { storageOf, sumOf, supplyFor } from "../ledger/storage.ts";

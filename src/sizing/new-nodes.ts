@@ -1,23 +1,19 @@
 import { PASSING_TAINT, settlesOn } from "../cluster/daemons.ts";
-import type { Facts } from "../cluster/facts.ts";
-import { derivedFacts } from "../cluster/facts.ts";
+import { derivedFacts, type Facts } from "../cluster/facts.ts";
 import { keysAskedBy, selects, toleratesAll } from "../cluster/matching.ts";
 import { classOf, futureNodes, isAutoMode, launchOf } from "../cluster/pools/pools.ts";
 import { type Offering, offeringsOf } from "../cluster/pools/templates.ts";
-import { EVICTION_THRESHOLD, expectedAllocatable } from "../ec2/allocatable.ts";
 import type { InstanceType } from "../ec2/catalog.ts";
-import { defaultMaxPods } from "../ec2/kubelet.ts";
+import { defaultMaxPods, EVICTION_THRESHOLD, expectedAllocatable } from "../ec2/kubelet.ts";
 import { canonicalKey, isTypeLabel, LAUNCH_LABELS } from "../ec2/labels.ts";
-import type { Launch } from "../ec2/launchable.ts";
-import type { ValueSet } from "../ec2/requirements.ts";
-import { EVERYTHING, intersect, isEmpty, setOf, setsOf } from "../ec2/requirements.ts";
-import type { Footprint } from "../ledger/resources.ts";
-import { capacityOf, plus, totalOf } from "../ledger/resources.ts";
+import { EVERYTHING, intersect, isEmpty, type Launch, setOf, setsOf, type ValueSet } from "../ec2/requirements.ts";
+import { capacityOf, type Footprint, plus, totalOf } from "../ledger/resources.ts";
 import type { Kubelet, NodeClass, NodePool } from "../objects/karpenter.ts";
 import { OS, ZONE } from "../objects/labels.ts";
 import { ANYWHERE } from "../objects/placement.ts";
 import { MIB, parseUnits } from "../objects/quantity.ts";
 import { BoundedCache } from "../plumbing/cache.ts";
+import type { ClusterView } from "../store/view.ts";
 
 /** A node that a pool could launch. */
 export interface NewNode {
@@ -145,3 +141,50 @@ export function newNodesOf(pool: NodePool, facts: Facts): PoolNodes {
 export const newNodes = derivedFacts((facts): readonly PoolNodes[] =>
   [...facts.view.list("NodePool")].flatMap((pool) => (pool.deleting ? [] : newNodesOf(pool, facts))),
 );
+
+const gpus =
+  (maker: string) =>
+  ({ type }: NewNode): number =>
+    type.gpuManufacturer === maker ? (type.gpuCount ?? 0) : 0;
+
+/** The extended resources of which the table says how many a type has. */
+export const DEVICES: ReadonlyMap<string, (node: NewNode) => number> = new Map([
+  ["nvidia.com/gpu", gpus("nvidia")],
+  ["amd.com/gpu", gpus("amd")],
+  ["habana.ai/gaudi", gpus("habana")],
+  ["vpc.amazonaws.com/pod-eni", ({ type }: NewNode): number => type.branchEnis ?? 0],
+]);
+
+/** The most that a node adds to its pool's usage. CPU is in millicores. */
+function charge(resource: string, node: NewNode): number {
+  const { vcpus = 0, memoryMiB = 0, acceleratorCount } = node.type;
+  if (resource === "cpu") return vcpus * 1000;
+  if (resource === "memory") return memoryMiB * MIB;
+  if (resource === "pods") return node.maxPods;
+  if (resource === "nodes") return 1;
+  if (resource.startsWith("aws.amazon.com/neuron") && !acceleratorCount) return 0;
+  return DEVICES.get(resource)?.(node) ?? Number.POSITIVE_INFINITY;
+}
+
+/** What is left of each of a pool's limits that may stop a launch. */
+export type Allowance = readonly (readonly [resource: string, left: number])[];
+
+const largest = new WeakMap<PoolNodes, Allowance>();
+
+/** Read from the view on each call, as usage changes with every launch. Far from its limits, a pool's is empty. */
+export function allowanceOf(source: PoolNodes, view: ClusterView): Allowance {
+  const { name, limits } = source.pool;
+  const charges =
+    largest.get(source) ??
+    Object.keys(limits).map((key) => [key, Math.max(0, ...source.nodes.map((node) => charge(key, node)))] as const);
+  largest.set(source, charges);
+  const usage = view.get("NodePool", name)?.usage;
+  return charges.flatMap(([resource, most]) => {
+    const left = (limits[resource] ?? 0) - (usage?.[resource] ?? 0);
+    return left >= most ? [] : [[resource, left] as const];
+  });
+}
+
+export function isWithin(allowance: Allowance, node: NewNode): boolean {
+  return allowance.every(([resource, left]) => charge(resource, node) <= left);
+}

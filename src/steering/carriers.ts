@@ -1,6 +1,5 @@
-import { isKeptFromHost } from "../cluster/administrators.ts";
 import { hasClusterAutoscaler, mayBeCopied } from "../cluster/autoscalers.ts";
-import { looksLikeDaemon } from "../cluster/daemons.ts";
+import { isKeptFromHost, looksLikeDaemon } from "../cluster/daemons.ts";
 import { driversOf } from "../cluster/drivers/installed.ts";
 import { isAutoMode } from "../cluster/pools/pools.ts";
 import { COMPUTE_TYPE, COPIED_POD } from "../objects/labels.ts";

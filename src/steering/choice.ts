@@ -1,13 +1,9 @@
 import { copiesLimits } from "../cluster/autoscalers.ts";
-import type { InstalledDriver } from "../cluster/drivers/installed.ts";
-import { driversOf } from "../cluster/drivers/installed.ts";
-import type { Facts } from "../cluster/facts.ts";
-import { derivedFacts } from "../cluster/facts.ts";
-import { asCompanion } from "../ledger/companions.ts";
-import { installedFootprint } from "../ledger/mounts.ts";
+import { driversOf, type InstalledDriver } from "../cluster/drivers/installed.ts";
+import { derivedFacts, type Facts } from "../cluster/facts.ts";
+import { asCompanion, installedFootprint } from "../ledger/companions.ts";
 import { mountsOf } from "../ledger/needs.ts";
-import type { Footprint } from "../ledger/resources.ts";
-import { RESOURCE_NAMES, RESOURCES } from "../ledger/resources.ts";
+import { type Footprint, RESOURCE_NAMES, RESOURCES } from "../ledger/resources.ts";
 import type { Mount } from "../ledger/tally.ts";
 import { NONE } from "../objects/fields.ts";
 import type { Pod } from "../objects/pod.ts";

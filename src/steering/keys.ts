@@ -1,11 +1,9 @@
 import type { Facts } from "../cluster/facts.ts";
 import { claimsOf } from "../cluster/storage/claims.ts";
-import type { Demand } from "../cluster/storage/stores.ts";
-import type { HiddenNeed } from "../ledger/hidden.ts";
-import { cachesOf, storageNeeds } from "../ledger/hidden.ts";
+import type { Demand } from "../cluster/storage/classes.ts";
+import { cachesOf, type HiddenNeed, storageNeeds } from "../ledger/hidden.ts";
 import { mountsOf } from "../ledger/needs.ts";
-import type { Footprint, Resource } from "../ledger/resources.ts";
-import { footprint, RESOURCE_NAMES, RESOURCES } from "../ledger/resources.ts";
+import { type Footprint, footprint, RESOURCE_NAMES, RESOURCES, type Resource } from "../ledger/resources.ts";
 import type { Pod } from "../objects/pod.ts";
 import { MARKER } from "../objects/terms.ts";
 import { digest } from "../plumbing/digest.ts";

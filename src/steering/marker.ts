@@ -1,7 +1,7 @@
 import { claimsOf, nodeOf, pinnedNode, podsAwaitingDisks } from "../cluster/storage/claims.ts";
 import type { Engine } from "../engine/engine.ts";
 import { modeFor } from "../engine/modes.ts";
-import { deadlineAfter } from "../ledger/trust.ts";
+import { deadlineAfter } from "../ledger/needs.ts";
 import { keyOf, NO_LABELS, NONE } from "../objects/fields.ts";
 import { NODE_POOL } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";

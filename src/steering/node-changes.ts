@@ -1,5 +1,4 @@
-import { localClasses } from "../cluster/storage/local-classes.ts";
-import { localStores } from "../cluster/storage/stores.ts";
+import { localClasses, localStores } from "../cluster/storage/classes.ts";
 import { affectedNodes } from "../engine/affected.ts";
 import type { Engine } from "../engine/engine.ts";
 import { NONE } from "../objects/fields.ts";

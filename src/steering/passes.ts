@@ -1,13 +1,13 @@
 import { runsOnceStarted } from "../cluster/daemons.ts";
 import { driversOf } from "../cluster/drivers/installed.ts";
-import { skips } from "../cluster/modes.ts";
+import { skips } from "../cluster/facts.ts";
 import { claimsOf, nodeOf, podsAwaitingDisks } from "../cluster/storage/claims.ts";
 import type { Engine } from "../engine/engine.ts";
 import { isSureCompanion } from "../ledger/companions.ts";
-import type { HiddenNeed } from "../ledger/hidden.ts";
 import {
   cachesOf,
   cameAfter,
+  type HiddenNeed,
   lacks,
   lacksSpace,
   mayBeLaunchedFor,
@@ -15,10 +15,9 @@ import {
   wantingVolumes,
 } from "../ledger/hidden.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { mountsOf } from "../ledger/needs.ts";
+import { deadlineAfter, mountsOf } from "../ledger/needs.ts";
 import { podsProvisioning } from "../ledger/storage.ts";
 import { unshared } from "../ledger/tally.ts";
-import { deadlineAfter } from "../ledger/trust.ts";
 import { NO_LABELS, NONE } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
 import type { Labels } from "../objects/placement.ts";

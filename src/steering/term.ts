@@ -1,5 +1,5 @@
 import { defaultClass } from "../cluster/storage/claims.ts";
-import { localClasses } from "../cluster/storage/local-classes.ts";
+import { localClasses } from "../cluster/storage/classes.ts";
 import { mountsOf } from "../ledger/needs.ts";
 import { HOSTNAME } from "../objects/labels.ts";
 import type { Expression, Labels } from "../objects/placement.ts";

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { copiesLimits, hasClusterAutoscaler } from "../../src/cluster/autoscalers.ts";
-import { reservedEnisOf } from "../../src/cluster/pools/reserved-enis.ts";
+import { copiesLimits, hasClusterAutoscaler, reservedEnisOf } from "../../src/cluster/autoscalers.ts";
 import { world } from "../support/world.ts";
 
 const AWARE = "--enable-csi-node-aware-scheduling";

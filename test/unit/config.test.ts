@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { modeOf } from "../../src/cluster/modes.ts";
+import { modeOf } from "../../src/cluster/facts.ts";
 import { configJsonSchema, parseConfig } from "../../src/engine/config.ts";
 
 test.each(["", "# nothing\n", "---\n", "rules:\n  # max-pods: warn\n"])("%j gives the defaults", (text) => {

@@ -2,8 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { catalogOf } from "../../src/ec2/catalog.ts";
 import { labelsOf } from "../../src/ec2/labels.ts";
-import { launchableTypes } from "../../src/ec2/launchable.ts";
-import { admits, setsOf } from "../../src/ec2/requirements.ts";
+import { admits, launchableTypes, setsOf } from "../../src/ec2/requirements.ts";
 import { requirement, types } from "../support/karpenter.ts";
 
 const provider = "karpenter.k8s.aws";

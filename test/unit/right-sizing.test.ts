@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { expectedAllocatable } from "../../src/ec2/allocatable.ts";
 import { catalogOf } from "../../src/ec2/catalog.ts";
+import { expectedAllocatable } from "../../src/ec2/kubelet.ts";
 import {
   bucket,
   claim,

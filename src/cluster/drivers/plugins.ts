@@ -2,7 +2,7 @@ import type { Container, DaemonSet } from "../../objects/daemon-set.ts";
 import { versionOfImage } from "../../objects/installation.ts";
 import { SYSTEM_NAMESPACE } from "../../objects/labels.ts";
 import type { ClusterView } from "../../store/view.ts";
-import { mayRunDrivers } from "../administrators.ts";
+import { mayRunDrivers } from "../daemons.ts";
 
 /** How to tell the DaemonSet that runs a driver on each node. Either sign is enough. */
 export interface Signs {

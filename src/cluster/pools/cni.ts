@@ -1,20 +1,95 @@
-import type { Cni, Network } from "../../ec2/addresses.ts";
-import { addressCount, VPC_CNI_DEFAULTS } from "../../ec2/addresses.ts";
-import { autoNetworkOfNode } from "../../ec2/auto-mode.ts";
+import { type AutoMode, addressCount, type Cni, type Network, VPC_CNI_DEFAULTS } from "../../ec2/addresses.ts";
 import { catalogOf, type InstanceType } from "../../ec2/catalog.ts";
-import { ciliumIn } from "../../ec2/cilium.ts";
-import type { Launch } from "../../ec2/launchable.ts";
-import type { Container } from "../../objects/daemon-set.ts";
-import type { NodeClass } from "../../objects/karpenter.ts";
-import { AUTO_MODE, COMPUTE_TYPE, INSTANCE_TYPE, NODE_CLASS, NODE_POOL, OS } from "../../objects/labels.ts";
+import type { Launch } from "../../ec2/requirements.ts";
+import type { Container, DaemonSet } from "../../objects/daemon-set.ts";
+import type { CiliumConfig } from "../../objects/driver-config.ts";
+import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
+import {
+  AUTO_MODE,
+  AUTO_NODE_CLASS,
+  COMPUTE_TYPE,
+  INSTANCE_TYPE,
+  NODE_CLASS,
+  NODE_POOL,
+  OS,
+  SYSTEM_NAMESPACE,
+} from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import type { Placement } from "../../objects/placement.ts";
 import { quote } from "../../plumbing/text.ts";
-import { derived } from "../../store/derived.ts";
+import { derived, first, summary } from "../../store/derived.ts";
 import type { ClusterView } from "../../store/view.ts";
 import type { Facts } from "../facts.ts";
 import { selects } from "../matching.ts";
 import { runsOnLaunch } from "./pools.ts";
+
+export interface Cilium {
+  readonly config: CiliumConfig;
+  readonly agent: DaemonSet | undefined;
+  /** Undefined if its settings do not say how many addresses a node has. */
+  readonly cni: Cni | undefined;
+}
+
+function cniOfCilium({
+  ipam,
+  prefixDelegation,
+  firstInterfaceIndex,
+  maskSize,
+  checksHealth,
+}: CiliumConfig): Cni | undefined {
+  if (ipam === "cluster-pool") return { mode: "overlay", maskSize, reservedAddresses: 2 };
+  if (ipam !== "eni") return undefined;
+  return { mode: "cilium-eni", prefixDelegation, firstInterfaceIndex, reservedAddresses: checksHealth ? 2 : 1 };
+}
+
+/** Any tenant can write a ConfigMap of that name, and a small range in it would close nodes. So a cluster's must be the system's. */
+export const ciliumIn = derived((view): Cilium | undefined => {
+  const [only, second] = view.source === "files" ? view.list("CiliumConfig") : [];
+  const config = view.get("CiliumConfig", `${SYSTEM_NAMESPACE}/cilium-config`) ?? (second ? undefined : only);
+  return config && { config, agent: view.get("DaemonSet", `${config.namespace}/cilium`), cni: cniOfCilium(config) };
+});
+
+function networkOf(className: string, view: ClusterView, shown?: AutoMode["shown"]): Network {
+  const podSubnets = view.get("NodeClass", className)?.podSubnets;
+  return { cni: { mode: "auto-mode", podSubnets, shown }, efaOnlyEnis: 0, hostNetworkPods: 0 };
+}
+
+function classNameOfNode({ labels }: Node, view: ClusterView): string {
+  return labels[AUTO_NODE_CLASS] ?? view.get("NodePool", labels[NODE_POOL] ?? "")?.classRef?.name ?? "";
+}
+
+/** A figure that only confirms the formula is left out, so that the arithmetic is still shown. */
+function advertising(pods: number | undefined, className: string, type: InstanceType, view: ClusterView): Network {
+  const inferred = networkOf(className, view);
+  return !pods || pods === addressCount(type, inferred)
+    ? inferred
+    : networkOf(className, view, { pods, by: "advertised" });
+}
+
+export function autoNetworkOfNode(node: Node, type: InstanceType, view: ClusterView): Network {
+  const className = classNameOfNode(node, view);
+  const network = advertising(node.allocatable.pods, className, type, view);
+  if (node.allocatable.pods) return network;
+  const pods = [...view.find("podsByNode", node.name)].filter((pod) => pod.needsAddress && pod.hasAddress).length;
+  return pods > addressCount(type, network) ? networkOf(className, view, { pods, by: "already running" }) : network;
+}
+
+/** By `class/type`, the pods that the newest node advertises. A drifted node shows what its class used to be. */
+const advertised = summary((view): ReadonlyMap<string, number | undefined> => {
+  const newest = new Map<string, Node>();
+  for (const node of view.list("Node")) {
+    if (node.labels[COMPUTE_TYPE] !== "auto" || !node.allocatable.pods) continue;
+    if (first(view.find("outdatedClaimsByNode", node.name))) continue;
+    const key = `${classNameOfNode(node, view)}/${node.labels[INSTANCE_TYPE]}`;
+    if (node.createdAt >= (newest.get(key)?.createdAt ?? 0)) newest.set(key, node);
+  }
+  return new Map([...newest].map(([key, { allocatable }]) => [key, allocatable.pods]));
+});
+
+export function autoNetworkOfPool({ classRef }: NodePool, type: InstanceType, view: ClusterView): Network {
+  const className = classRef?.name ?? "";
+  return advertising(advertised(view).get(`${className}/${type.name}`), className, type, view);
+}
 
 /** "assumed" is the VPC CNI's defaults, for files that say nothing of the CNI. */
 export type KnownCni =

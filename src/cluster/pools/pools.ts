@@ -1,12 +1,16 @@
-import type { InstanceType } from "../../ec2/catalog.ts";
-import { catalogOf } from "../../ec2/catalog.ts";
+import { catalogOf, type InstanceType } from "../../ec2/catalog.ts";
 import { canonicalKey, isTypeLabel, LAUNCH_LABELS, labelOf } from "../../ec2/labels.ts";
-import type { Launch } from "../../ec2/launchable.ts";
-import { launchableTypes } from "../../ec2/launchable.ts";
-import type { ValueSet } from "../../ec2/requirements.ts";
-import { asRequirements, EVERYTHING, intersect, isEmpty, setOf, setsOf } from "../../ec2/requirements.ts";
-import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
-import { classNameOf } from "../../objects/karpenter.ts";
+import type { Launch, ValueSet } from "../../ec2/requirements.ts";
+import {
+  asRequirements,
+  EVERYTHING,
+  intersect,
+  isEmpty,
+  launchableTypes,
+  setOf,
+  setsOf,
+} from "../../ec2/requirements.ts";
+import { classNameOf, type NodeClass, type NodePool } from "../../objects/karpenter.ts";
 import {
   AUTO_MODE,
   AUTO_NODE_CLASS,
@@ -20,8 +24,7 @@ import {
 } from "../../objects/labels.ts";
 import type { Labels, Placement, Taint } from "../../objects/placement.ts";
 import type { Facts } from "../facts.ts";
-import type { FutureNode } from "../matching.ts";
-import { FUTURE_NAME, runsOn } from "../matching.ts";
+import { FUTURE_NAME, type FutureNode, runsOn } from "../matching.ts";
 
 export function classOf(pool: NodePool, { view }: Facts): NodeClass | undefined {
   const name = classNameOf(pool);

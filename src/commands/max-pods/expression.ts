@@ -1,6 +1,6 @@
 import { addressCount, isNitro, podLimit } from "../../ec2/addresses.ts";
 import { compileExpression } from "../../ec2/expression.ts";
-import { LIGHT_MAX_PODS } from "../../ec2/reserved-memory.ts";
+import { LIGHT_MAX_PODS } from "../../ec2/kubelet.ts";
 import type { Host } from "../../sizing/fit.ts";
 
 const ADVICE = "vcpus > 30 ? 250 : 110";

@@ -1,12 +1,12 @@
 import { settlesOn } from "../../cluster/daemons.ts";
 import type { Facts } from "../../cluster/facts.ts";
+import { autoNetworkOfPool } from "../../cluster/pools/cni.ts";
 import { classOf, futureNodes, launchOf } from "../../cluster/pools/pools.ts";
 import { templateOf } from "../../cluster/pools/templates.ts";
 import { VPC_CNI_DEFAULTS } from "../../ec2/addresses.ts";
-import { autoNetworkOfPool } from "../../ec2/auto-mode.ts";
 import type { InstanceType } from "../../ec2/catalog.ts";
-import type { Launch } from "../../ec2/launchable.ts";
-import { reservesForMaxPods } from "../../ec2/reserved-memory.ts";
+import { reservesForMaxPods } from "../../ec2/kubelet.ts";
+import type { Launch } from "../../ec2/requirements.ts";
 import { type Footprint, totalOf } from "../../ledger/resources.ts";
 import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
 import type { Taint } from "../../objects/placement.ts";

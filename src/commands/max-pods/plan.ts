@@ -1,5 +1,5 @@
 import { subnetAddresses, windowsAddresses } from "../../ec2/addresses.ts";
-import { reservedMiB } from "../../ec2/reserved-memory.ts";
+import { reservedMiB } from "../../ec2/kubelet.ts";
 import { MIB, parseMillicores, parseUnits } from "../../objects/quantity.ts";
 import { InputError } from "../../objects/unreadable.ts";
 import { quote } from "../../plumbing/text.ts";

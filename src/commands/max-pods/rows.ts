@@ -1,7 +1,7 @@
+import { reservedEnisOf } from "../../cluster/autoscalers.ts";
 import type { Facts } from "../../cluster/facts.ts";
 import { cniOfPool } from "../../cluster/pools/cni.ts";
 import { classOf, isAutoMode, launchOf } from "../../cluster/pools/pools.ts";
-import { reservedEnisOf } from "../../cluster/pools/reserved-enis.ts";
 import { offeringsOf, templateOf } from "../../cluster/pools/templates.ts";
 import { addressCount, limitArithmetic, podLimit } from "../../ec2/addresses.ts";
 import { type Catalog, catalogOf, type InstanceType } from "../../ec2/catalog.ts";

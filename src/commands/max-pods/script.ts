@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
-import { advisedMaxPods, scriptLimit } from "../../ec2/aws-script.ts";
 import type { Catalog } from "../../ec2/catalog.ts";
+import { advisedMaxPods, scriptLimit } from "../../ec2/kubelet.ts";
 import { InputError } from "../../objects/unreadable.ts";
 import { didYouMean } from "../../plumbing/spelling.ts";
 

@@ -1,6 +1,6 @@
 import { AUTOSCALER_READS } from "../../cluster/autoscalers.ts";
+import { skips } from "../../cluster/facts.ts";
 import { ALLOWED, advice, type Finding } from "../../cluster/finding.ts";
-import { skips } from "../../cluster/modes.ts";
 import { explainFree, LEDGER_READS } from "../../ledger/ledger.ts";
 import { identityOf, mountsOf } from "../../ledger/needs.ts";
 import { amount, fits, footprintOf, isScheduled, plus, type Resource, shortfalls } from "../../ledger/resources.ts";

@@ -2,7 +2,7 @@ import type { Facts } from "../../cluster/facts.ts";
 import { advice } from "../../cluster/finding.ts";
 import { runsOn } from "../../cluster/matching.ts";
 import { claimsOf, pinnedNode, volumesOn } from "../../cluster/storage/claims.ts";
-import { freeDisks, localClasses } from "../../cluster/storage/local-classes.ts";
+import { freeDisks, localClasses } from "../../cluster/storage/classes.ts";
 import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { isWaiting } from "../../objects/pod.ts";

@@ -1,7 +1,7 @@
 import { advice } from "../../cluster/finding.ts";
 import { runsOn } from "../../cluster/matching.ts";
 import { claimsOf, pinnedNode } from "../../cluster/storage/claims.ts";
-import { type Demand, demandsIn } from "../../cluster/storage/stores.ts";
+import { type Demand, demandsIn } from "../../cluster/storage/classes.ts";
 import { lacksSpace } from "../../ledger/hidden.ts";
 import { type Storage, type Supply, storageOf, supplyFor } from "../../ledger/storage.ts";
 import { ALL_KINDS } from "../../objects/kinds.ts";

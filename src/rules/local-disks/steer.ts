@@ -1,11 +1,15 @@
-import type { Finding } from "../../cluster/finding.ts";
-import { ALLOWED, patched, warned } from "../../cluster/finding.ts";
+import { ALLOWED, type Finding, patched, warned } from "../../cluster/finding.ts";
 import { pinnedNode, type ResolvedClaim } from "../../cluster/storage/claims.ts";
-import { declaredPerNode, localClasses, VOLUMES_PER_NODE } from "../../cluster/storage/local-classes.ts";
-import type { Demand } from "../../cluster/storage/stores.ts";
-import { declaredSize, demandsIn, SIZE_PER_NODE } from "../../cluster/storage/stores.ts";
-import type { HiddenNeed } from "../../ledger/hidden.ts";
-import { cachesOf, storageNeeds, wantingVolumes } from "../../ledger/hidden.ts";
+import type { Demand } from "../../cluster/storage/classes.ts";
+import {
+  declaredPerNode,
+  declaredSize,
+  demandsIn,
+  localClasses,
+  SIZE_PER_NODE,
+  VOLUMES_PER_NODE,
+} from "../../cluster/storage/classes.ts";
+import { cachesOf, type HiddenNeed, storageNeeds, wantingVolumes } from "../../ledger/hidden.ts";
 import { mountsOf } from "../../ledger/needs.ts";
 import type { Pod } from "../../objects/pod.ts";
 import type { StorageClass } from "../../objects/storage.ts";

@@ -1,7 +1,7 @@
 import { hasClusterAutoscaler } from "../../cluster/autoscalers.ts";
 import { advice, warned } from "../../cluster/finding.ts";
 import { claimsOf, pinnedNode } from "../../cluster/storage/claims.ts";
-import { type Demand, demandsIn, localStores, SIZE_PER_NODE } from "../../cluster/storage/stores.ts";
+import { type Demand, demandsIn, localStores, SIZE_PER_NODE } from "../../cluster/storage/classes.ts";
 import { cameAfter, lacksSpace } from "../../ledger/hidden.ts";
 import { footprintOf } from "../../ledger/resources.ts";
 import { storageOf, sumOf, supplyFor } from "../../ledger/storage.ts";

@@ -1,5 +1,5 @@
 import type { Finding } from "../../cluster/finding.ts";
-import type { Demand } from "../../cluster/storage/stores.ts";
+import type { Demand } from "../../cluster/storage/classes.ts";
 import type { Supply } from "../../ledger/storage.ts";
 import { formatSize } from "../../objects/quantity.ts";
 import { counted, quote } from "../../plumbing/text.ts";

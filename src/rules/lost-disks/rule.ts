@@ -1,8 +1,7 @@
 import { looksLikeDaemon } from "../../cluster/daemons.ts";
-import type { Finding, Fix } from "../../cluster/finding.ts";
-import { ALLOWED, advice, warned } from "../../cluster/finding.ts";
+import { ALLOWED, advice, type Finding, type Fix, warned } from "../../cluster/finding.ts";
 import { claimsOf, type ResolvedClaim } from "../../cluster/storage/claims.ts";
-import { localClasses } from "../../cluster/storage/local-classes.ts";
+import { localClasses } from "../../cluster/storage/classes.ts";
 import { DO_NOT_DISRUPT } from "../../objects/labels.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { shellWord } from "../../plumbing/text.ts";

@@ -2,7 +2,7 @@ import type { NodeTemplate } from "../../cluster/pools/templates.ts";
 import { branchAllowance, podLimit } from "../../ec2/addresses.ts";
 import type { InstanceType } from "../../ec2/catalog.ts";
 import { maxPodsBy, type Setting, settingOf } from "../../ec2/kubelet.ts";
-import { launchableTypes } from "../../ec2/launchable.ts";
+import { launchableTypes } from "../../ec2/requirements.ts";
 
 export interface Conflict {
   readonly type: InstanceType;

@@ -2,7 +2,7 @@ import type { NodeTemplate } from "../../cluster/pools/templates.ts";
 import type { InstanceType } from "../../ec2/catalog.ts";
 import { settingOf } from "../../ec2/kubelet.ts";
 import { labelOf } from "../../ec2/labels.ts";
-import { meetsMinValues } from "../../ec2/launchable.ts";
+import { meetsMinValues } from "../../ec2/requirements.ts";
 import { INSTANCE_TYPE } from "../../objects/labels.ts";
 import type { Expression } from "../../objects/placement.ts";
 import { type Assessment, assess, highestSafe } from "./conflicts.ts";

@@ -1,9 +1,15 @@
 import { advice, type FieldPath, type Finding, warned } from "../../cluster/finding.ts";
 import type { NodeTemplate } from "../../cluster/pools/templates.ts";
 import type { InstanceType } from "../../ec2/catalog.ts";
-import { maxPodsBy, settingOf, WINDOWS_DEFAULT } from "../../ec2/kubelet.ts";
-import { launchableTypes } from "../../ec2/launchable.ts";
-import { lightMaxPods, reservedMiB, reservesForMaxPods } from "../../ec2/reserved-memory.ts";
+import {
+  lightMaxPods,
+  maxPodsBy,
+  reservedMiB,
+  reservesForMaxPods,
+  settingOf,
+  WINDOWS_DEFAULT,
+} from "../../ec2/kubelet.ts";
+import { launchableTypes } from "../../ec2/requirements.ts";
 
 /** A type on which maxPods reserves a large share of the memory. */
 export interface Burden {

@@ -1,10 +1,7 @@
-import type { Facts } from "../../cluster/facts.ts";
-import type { Finding } from "../../cluster/finding.ts";
-import { ALLOWED, textOf } from "../../cluster/finding.ts";
-import { skips } from "../../cluster/modes.ts";
+import { type Facts, skips } from "../../cluster/facts.ts";
+import { ALLOWED, type Finding, textOf } from "../../cluster/finding.ts";
 import { classOf, isAutoMode } from "../../cluster/pools/pools.ts";
-import type { NodeTemplate } from "../../cluster/pools/templates.ts";
-import { templateOf } from "../../cluster/pools/templates.ts";
+import { type NodeTemplate, templateOf } from "../../cluster/pools/templates.ts";
 import { settingOf } from "../../ec2/kubelet.ts";
 import { classNameOf, type NodeClass, type NodePool } from "../../objects/karpenter.ts";
 import type { Rule, Write } from "../rule.ts";

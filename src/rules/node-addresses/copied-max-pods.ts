@@ -1,9 +1,8 @@
 import { deploymentsOf } from "../../cluster/autoscalers.ts";
 import type { Facts } from "../../cluster/facts.ts";
-import type { Finding } from "../../cluster/finding.ts";
-import { ALLOWED, advice, warned } from "../../cluster/finding.ts";
+import { ALLOWED, advice, type Finding, warned } from "../../cluster/finding.ts";
 import { templateOf } from "../../cluster/pools/templates.ts";
-import { launchableTypes } from "../../ec2/launchable.ts";
+import { launchableTypes } from "../../ec2/requirements.ts";
 import { versionOfImage } from "../../objects/installation.ts";
 import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
 import { quote } from "../../plumbing/text.ts";

@@ -1,12 +1,10 @@
 import { AUTOSCALER_READS } from "../../cluster/autoscalers.ts";
-import type { Finding } from "../../cluster/finding.ts";
-import { ALLOWED, advice, patched } from "../../cluster/finding.ts";
+import { ALLOWED, advice, type Finding, patched } from "../../cluster/finding.ts";
 import type { NodeAddresses } from "../../cluster/pools/cni.ts";
-import { hostNetworkPodsOn } from "../../cluster/pools/host-network.ts";
 import { classOf } from "../../cluster/pools/pools.ts";
+import { hostNetworkPodsOn } from "../../cluster/pools/templates.ts";
 import { addressArithmetic } from "../../ec2/addresses.ts";
-import type { Ledger } from "../../ledger/ledger.ts";
-import { LEDGER_READS } from "../../ledger/ledger.ts";
+import { LEDGER_READS, type Ledger } from "../../ledger/ledger.ts";
 import { amount } from "../../ledger/resources.ts";
 import { type Pod, SYSTEM_CRITICAL } from "../../objects/pod.ts";
 import { quote } from "../../plumbing/text.ts";
