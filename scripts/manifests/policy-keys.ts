@@ -1,8 +1,7 @@
 import { SECRET_NAME } from "../../src/kube/installation.ts";
 import { DO_NOT_DISRUPT } from "../../src/objects/labels.ts";
-import { FORECAST, HOLD, LIMIT_PREFIX, LIMITS_COPY, MARKER } from "../../src/objects/mark-keys.ts";
+import { FORECAST, HOLD, LIMIT_PREFIX, LIMITS_COPY, MARKER, OWN_TAINTS } from "../../src/objects/mark-keys.ts";
 import { BETA_CLASS } from "../../src/objects/storage.ts";
-import { OWN_TAINTS } from "../../src/objects/taints.ts";
 import { RELEASED_AT } from "../../src/repairs/lost-claims.ts";
 import { RELEASE_AFTER } from "../../src/rules/lost-disks/lost-disk.ts";
 import { NO_SCHEDULER } from "../../src/steering/forecast.ts";

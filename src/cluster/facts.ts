@@ -1,8 +1,8 @@
 import type { Cni } from "../ec2/addresses.ts";
 import type { InstanceFigures } from "../ec2/catalog.ts";
 import type { Meta } from "../objects/fields.ts";
-import { derived } from "../store/derived.ts";
 import type { ClusterView } from "../store/view.ts";
+import { derived } from "../store/view.ts";
 import type { ConfiguredDriver } from "./drivers/table.ts";
 
 export const MODES = ["enforce", "warn", "off"] as const;

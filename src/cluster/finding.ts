@@ -1,6 +1,6 @@
 import { NONE } from "../objects/fields.ts";
 import type { Kind } from "../objects/kinds.ts";
-import type { Expression } from "../objects/placement.ts";
+import type { Expression } from "../objects/labels.ts";
 
 /** The field of the judged object that a finding is about, such as `["spec", "kubelet", "maxPods"]`. */
 export type FieldPath = readonly (string | number)[];

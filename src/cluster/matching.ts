@@ -1,7 +1,7 @@
 import { canonicalKey } from "../ec2/labels.ts";
 import { admits, asRequirements, byKey, intersectAll, overlaps, setOf, type ValueSet } from "../ec2/requirements.ts";
+import type { Expression, Labels, Placement, Taint, Toleration } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
-import type { Expression, Labels, Placement, Taint, Toleration } from "../objects/placement.ts";
 
 /** A node that a pool could launch. A label that is settled only at launch is a set, and goes the pod's way if it can. */
 export interface FutureNode {

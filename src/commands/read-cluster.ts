@@ -1,11 +1,9 @@
 import { Api, hasStatus } from "../kube/api.ts";
 import { loadCredentials } from "../kube/credentials.ts";
-import { isInternal } from "../kube/faults.ts";
 import { type LeftOut, Reflector } from "../kube/reflector.ts";
 import { KINDS, type Kind } from "../objects/kinds.ts";
-import { InputError, messageOf } from "../objects/unreadable.ts";
-import { Snapshot } from "../store/snapshot.ts";
-import { Store } from "../store/store.ts";
+import { InputError, isInternal, messageOf } from "../plumbing/errors.ts";
+import { Snapshot, Store } from "../store/store.ts";
 import { print, printable } from "./terminal.ts";
 
 export interface ReadOptions {

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { BUILT_IN_DRIVERS, type ConfiguredDriver, type Driver } from "../cluster/drivers/table.ts";
 import { millicores, units } from "../objects/fields.ts";
 import { NO_REQUESTS } from "../objects/requests.ts";
-import { didYouMean } from "../plumbing/spelling.ts";
+import { didYouMean } from "../plumbing/text.ts";
 
 const row = z.strictObject({
   enabled: z

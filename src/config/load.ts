@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { FileError, outlineAt } from "../input/document.ts";
 import { parseDocuments } from "../input/parse.ts";
-import { formatPath, InputError } from "../objects/unreadable.ts";
-import { didYouMean } from "../plumbing/spelling.ts";
+import { formatPath } from "../objects/unreadable.ts";
+import { InputError } from "../plumbing/errors.ts";
+import { didYouMean } from "../plumbing/text.ts";
 
 interface JsonSchema {
   readonly properties?: Readonly<Record<string, JsonSchema>>;

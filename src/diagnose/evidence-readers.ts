@@ -1,8 +1,8 @@
 import { z } from "zod";
+import { BRANCH_ENI } from "../objects/bounds.ts";
 import * as field from "../objects/fields.ts";
 import { epochMs, keyOf, NONE, text } from "../objects/fields.ts";
-import type { Placement, Taint } from "../objects/placement.ts";
-import { BRANCH_ENI } from "../objects/pod-bounds.ts";
+import type { Placement, Taint } from "../objects/labels.ts";
 
 export const WINDOWS_ADDRESS = "vpc.amazonaws.com/PrivateIPv4Address";
 

@@ -1,7 +1,7 @@
 import type { Manifest } from "../input/manifest.ts";
 import { NAME } from "../kube/installation.ts";
 import { keyOf, type Meta, NONE } from "../objects/fields.ts";
-import type { Placement } from "../objects/placement.ts";
+import type { Placement } from "../objects/labels.ts";
 import * as read from "./evidence-readers.ts";
 
 const SILENT_POD: read.PodEvidence = { unscheduled: undefined, containers: NONE, lacksSandbox: false, asks: {} };

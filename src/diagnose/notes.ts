@@ -4,7 +4,7 @@ import type { Config } from "../config/schema.ts";
 import { keyOf } from "../objects/fields.ts";
 import { counted, quote } from "../plumbing/text.ts";
 import { RULE_NAMES } from "../rules/index.ts";
-import { first } from "../store/derived.ts";
+import { first } from "../store/view.ts";
 import { ledgerOn, type Scene, someOf } from "./causes/scene.ts";
 import { WINDOWS_ADDRESS } from "./evidence-readers.ts";
 import type { Unread } from "./report.ts";

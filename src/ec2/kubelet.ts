@@ -1,5 +1,5 @@
 import type { AmiFamily } from "../objects/karpenter.ts";
-import type { Labels } from "../objects/placement.ts";
+import type { Labels } from "../objects/labels.ts";
 import { MIB, parseMillicores, parseUnits } from "../objects/quantity.ts";
 import type { Requests } from "../objects/requests.ts";
 import { podLimit, VPC_CNI_DEFAULTS } from "./addresses.ts";

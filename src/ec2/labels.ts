@@ -1,3 +1,4 @@
+import type { Labels } from "../objects/labels.ts";
 import {
   ARCH,
   AUTO_MODE,
@@ -9,7 +10,6 @@ import {
   NODE_POOL,
   OS,
 } from "../objects/labels.ts";
-import type { Labels } from "../objects/placement.ts";
 import type { InstanceType } from "./catalog.ts";
 
 /** The API group of a pool's class, which is also the prefix of its instance labels. */

@@ -1,6 +1,6 @@
 import type { AmiFamily, Requirement } from "../objects/karpenter.ts";
+import type { Expression, Labels } from "../objects/labels.ts";
 import { ARCH, CAPACITY_TYPE, INSTANCE_TYPE, OS } from "../objects/labels.ts";
-import type { Expression, Labels } from "../objects/placement.ts";
 import { BoundedCache } from "../plumbing/cache.ts";
 import type { Catalog, InstanceType } from "./catalog.ts";
 import { canonicalKey, isTypeLabel, labelOf, type Provider } from "./labels.ts";

@@ -1,5 +1,6 @@
+import { EventEmitter } from "node:events";
 import { setImmediate } from "node:timers/promises";
-import { z } from "zod";
+import type { z } from "zod";
 import { isDaemon } from "../cluster/daemons.ts";
 import type { Mode } from "../cluster/facts.ts";
 import { advice, type Finding, noted, subjectOf } from "../cluster/finding.ts";
@@ -12,25 +13,25 @@ import { SpareRoom } from "../ledger/spare-room.ts";
 import { keyOf, type Meta, NONE } from "../objects/fields.ts";
 import { KINDS } from "../objects/kinds.ts";
 import type { Node } from "../objects/node.ts";
-import { DEFAULT_SCHEDULER, isTerminal, isWaiting, type Pod } from "../objects/pod.ts";
-import { messageOf, parseAs, UnreadableError } from "../objects/unreadable.ts";
+import { DEFAULT_SCHEDULER, isTerminal, type Pod } from "../objects/pod.ts";
+import { parseAs, UnreadableError } from "../objects/unreadable.ts";
+import { messageOf } from "../plumbing/errors.ts";
 import { quote } from "../plumbing/text.ts";
 import { ownTurn } from "../plumbing/turns.ts";
 import { activeRules } from "../rules/index.ts";
-import type { Binding, Context, Decisions, Rule, Write } from "../rules/rule.ts";
+import type { Binding, Context, Rule, Write } from "../rules/rule.ts";
 import type { Change, Cluster, ClusterView } from "../store/view.ts";
 import { affectedNodes } from "./affected.ts";
-import { LazyBinding } from "./binding.ts";
 import { checkLimits, LimitError } from "./bounds.ts";
 import { Lookup, LookupError } from "./lookup.ts";
 import { modeFor, modeOn } from "./modes.ts";
+import { LazyBinding, partiesOfBinding, partiesOfSelection } from "./parties.ts";
 import { PoolSizes } from "./pool-sizes.ts";
 import { Preemptions } from "./preemptions.ts";
 import { Refusals } from "./refusals.ts";
-import { isBinding, isSelection, type Request } from "./request.ts";
-import { partiesOfSelection } from "./selection.ts";
-import type { Edit, Steering } from "./steering.ts";
-import type { Verdict } from "./verdict.ts";
+import type { ReviewType } from "./request.ts";
+import { type Request, servedAs, typeOf } from "./request.ts";
+import type { Edit, Steering, Verdict } from "./verdict.ts";
 import { failedOpen, inMode, NO_OBJECTION, objections } from "./verdict.ts";
 
 export interface EngineOptions {
@@ -45,15 +46,8 @@ export interface EngineOptions {
 /** The time for live reads, of the 2 s after which the API server goes on without us. */
 export const LOOKUP_DEADLINE_MS = 1000;
 
-const bindingSchema = z.object({
-  metadata: z
-    .object({ name: z.string().optional(), namespace: z.string().optional(), uid: z.string().optional() })
-    .optional(),
-  target: z.object({ name: z.string() }),
-});
-
 /** Runs the rules: fetches what is missing, then decides and reserves in one synchronous step. */
-export class Engine {
+export class Engine extends EventEmitter<{ config: [] }> {
   readonly cluster: Cluster;
   readonly rules: readonly Rule[];
   readonly reservations = new Reservations();
@@ -65,11 +59,11 @@ export class Engine {
   readonly #preemptions = new Preemptions();
   readonly #steering: Steering;
   readonly #poolSizes: PoolSizes;
-  readonly #listeners = new Set<() => void>();
   #config: Config;
   #ledgers: WeakMap<Node, Ledger> | undefined;
 
   constructor({ cluster, config, steering, clock = Date.now, rules = activeRules(config) }: EngineOptions) {
+    super();
     this.cluster = cluster;
     this.#config = config;
     this.clock = clock;
@@ -94,13 +88,7 @@ export class Engine {
     if (this.#config.volumeLimits === volumeLimits) return;
     this.#config = { ...this.#config, volumeLimits };
     this.#poolSizes.outdate();
-    for (const listener of this.#listeners) listener();
-  }
-
-  /** Tells of each new config. Returns the function that ends the subscription. */
-  subscribe(listener: () => void): () => void {
-    this.#listeners.add(listener);
-    return () => this.#listeners.delete(listener);
+    this.emit("config");
   }
 
   /** Never rejects: whatever goes wrong, the write is allowed and the verdict says why. */
@@ -108,10 +96,12 @@ export class Engine {
     if (request.unread) return { ...NO_OBJECTION, failOpen: request.unread };
     try {
       checkLimits(request);
-      const judge = this.#judgeFor(request);
-      if (!judge) return NO_OBJECTION;
+      const type = typeOf(request);
+      if (!type || !this.rules.some(({ decides }) => decides[type.hook])) return NO_OBJECTION;
       const staleness = this.cluster.staleness();
-      return staleness ? failedOpen("stale", staleness) : await judge(new Lookup(this.cluster, deadlineMs));
+      return staleness
+        ? failedOpen("stale", staleness)
+        : await this.#judge(type, request, new Lookup(this.cluster, deadlineMs));
     } catch (error) {
       if (error instanceof LimitError) return failedOpen("limit", error.message);
       if (error instanceof LookupError) return failedOpen("lookup", error.message);
@@ -123,7 +113,7 @@ export class Engine {
   /** Enters a binding that another replica has allowed. If it cannot be looked up, the watch will show it soon. */
   async enter(request: Request): Promise<void> {
     const lookup = new Lookup(this.cluster, LOOKUP_DEADLINE_MS / 4);
-    const parties = request.dryRun ? undefined : await this.#partiesOf(request, lookup, true).catch(() => undefined);
+    const parties = request.dryRun ? undefined : await partiesOfBinding(request, lookup, true).catch(() => undefined);
     if (!parties) return;
     this.#reserve({ ...parties.pod, nodeName: undefined }, parties.node, this.context(lookup.view));
   }
@@ -166,30 +156,19 @@ export class Engine {
     return ledger;
   }
 
-  #judgeFor(request: Request): ((lookup: Lookup) => Promise<Verdict>) | undefined {
-    const { phase, operation, group, kind, subResource } = request;
-    const isCreate = operation === "CREATE";
-    const uses = (hook: keyof Decisions): boolean => this.rules.some(({ decides }) => decides[hook]);
-    if (phase === "mutate") {
-      const isNewPod = group === "" && kind === "Pod" && isCreate && !subResource;
-      return isNewPod && uses("pod") ? (lookup) => this.#admit(request, lookup) : undefined;
-    }
-    if (isBinding(request)) {
-      return uses("binding") ? (lookup) => this.#bind(request, lookup) : undefined;
-    }
-    if (isSelection(request)) {
-      return uses("selection") ? async () => this.#select(request) : undefined;
-    }
-    if (subResource || !(isCreate || operation === "UPDATE")) return undefined;
-    if (group === KINDS.EC2NodeClass.group && kind === "EC2NodeClass" && uses("nodeClass")) {
-      const write = writeOf(request, KINDS.EC2NodeClass.schema);
-      return (lookup) => this.#validate(write, lookup, (rule, context) => rule.decides.nodeClass?.(write, context));
-    }
-    if (group === KINDS.NodePool.group && kind === "NodePool" && uses("nodePool")) {
-      const write = writeOf(request, KINDS.NodePool.schema);
-      return (lookup) => this.#validate(write, lookup, (rule, context) => rule.decides.nodePool?.(write, context));
-    }
-    return undefined;
+  async #judge(type: ReviewType, request: Request, lookup: Lookup): Promise<Verdict> {
+    if (type.hook === "pod") return this.#admit(request, lookup);
+    if (type.hook === "binding") return this.#bind(request, lookup);
+    if (type.hook === "selection") return this.#select(request);
+    const write = writeOf(request, servedAs(type).schema as z.ZodType<Meta>);
+    if (write.object.deleting) return NO_OBJECTION;
+    await Promise.all((type.refreshes ?? NONE).map((kind) => lookup.refreshAll(kind))).then(ownTurn);
+    const [context, hook] = [this.context(lookup.view), type.hook];
+    // The row's kind is the one that its hook takes.
+    return {
+      findings: this.#ask(write.object, context, (rule) => rule.decides[hook]?.(write as never, context)),
+      patch: [],
+    };
   }
 
   #ask(
@@ -230,45 +209,8 @@ export class Engine {
     return { findings, ...this.#steering.patch(pod, edits, request, context) };
   }
 
-  async #validate(
-    { object }: Write<Meta>,
-    lookup: Lookup,
-    decide: (rule: Rule, context: Context) => readonly Finding[] | undefined,
-  ): Promise<Verdict> {
-    if (object.deleting) return NO_OBJECTION;
-    // A class and its pools are usually applied together, faster than the watch reports them.
-    await Promise.all([lookup.refreshAll("NodePool"), lookup.refreshAll("EC2NodeClass")]).then(ownTurn);
-    const context = this.context(lookup.view);
-    return { findings: this.#ask(object, context, (rule) => decide(rule, context)), patch: [] };
-  }
-
-  /**
-   * Finds the binding's pod and node. Undefined for one that the API server will reject, or that was forged. One that
-   * another replica allowed `mayBeDone` by now, and still be missing from the cache.
-   */
-  async #partiesOf(
-    request: Request,
-    lookup: Lookup,
-    mayBeDone = false,
-  ): Promise<Pick<Binding, "pod" | "node"> | undefined> {
-    const { metadata, target } = parseAs("Binding", bindingSchema, request.object);
-    const key = `${request.namespace || metadata?.namespace || "default"}/${request.name || metadata?.name}`;
-    const isMeant = (pod: Pod | undefined): pod is Pod =>
-      !!pod && (!metadata?.uid || !pod.uid || pod.uid === metadata.uid);
-    const cached = lookup.view.get("Pod", key);
-    const pod = isMeant(cached) && cached.gates.length === 0 ? cached : await lookup.refresh("Pod", key);
-    if (!isMeant(pod) || pod.gates.length > 0) return undefined;
-    if (!isWaiting(pod) && !(mayBeDone && pod.nodeName === target.name && !isTerminal(pod))) return undefined;
-    const node = lookup.view.get("Node", target.name) ?? (await lookup.refresh("Node", target.name));
-    // No scheduler sends a pod to a node that it exceeds alone, and its reservation would close that node.
-    if (!node || exceeds(pod, node)) return undefined;
-    const reading = lookup.storageOf(pod, "binding");
-    if (reading) await reading;
-    return { pod, node };
-  }
-
   async #bind(request: Request, lookup: Lookup): Promise<Verdict> {
-    const finding = this.#partiesOf(request, lookup);
+    const finding = partiesOfBinding(request, lookup);
     this.#undecided.add(finding);
     const parties = await finding.finally(() => this.#undecided.delete(finding));
     if (!parties) return NO_OBJECTION;
@@ -359,10 +301,6 @@ export class Engine {
     if (reserved && (reserved.node !== after.nodeName || isTerminal(after)))
       this.reservations.release(identityOf(after));
   }
-}
-
-function exceeds({ requests }: Pod, { allocatable }: Node): boolean {
-  return requests.cpu > (allocatable.cpu ?? Infinity) || requests.memory > (allocatable.memory ?? Infinity);
 }
 
 function writeOf<T>({ kind, object, oldObject }: Request, schema: z.ZodType<T>): Write<T> {

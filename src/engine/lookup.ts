@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import type { Kind, Objects } from "../objects/kinds.ts";
 import type { Pod } from "../objects/pod.ts";
 import { ownTurn } from "../plumbing/turns.ts";
-import { Overlay } from "../store/overlay.ts";
+import { Overlay } from "../store/store.ts";
 import type { Cluster, ClusterView } from "../store/view.ts";
 import { LimitError } from "./bounds.ts";
 

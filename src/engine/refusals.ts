@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import { identityOf } from "../ledger/needs.ts";
 import type { Pod } from "../objects/pod.ts";
 import type { Refused } from "../rules/rule.ts";
@@ -27,17 +28,12 @@ function keyOf({ rule, uid }: Pick<Refusal, "rule" | "uid">): string {
 
 /** How long each pod has been refused, so that every refusal ends; and where it was refused last. */
 export class Refusals implements Refused {
+  readonly changes = new EventEmitter<{ node: [name: string] }>();
   /** Oldest first. */
   readonly #entries = new Map<string, Entry>();
   readonly #byNode = new Map<string, Set<Entry>>();
   readonly #latest = new Map<string, number>();
   readonly #rules = new Set<string>();
-  readonly #listeners = new Set<(node: string) => void>();
-
-  subscribe(listener: (node: string) => void): () => void {
-    this.#listeners.add(listener);
-    return () => this.#listeners.delete(listener);
-  }
 
   /** How long the pod will have been refused, with this refusal. */
   waited(refusal: Refusal): number {
@@ -56,7 +52,7 @@ export class Refusals implements Refused {
       if (refusal.at - oldest.at < FORGET_MS) break;
       this.#forget(oldest);
     }
-    for (const listener of this.#listeners) listener(entry.node);
+    this.changes.emit("node", entry.node);
   }
 
   on(node: string, rule: string): Refusal[] {

@@ -1,4 +1,4 @@
-import { InputError } from "../objects/unreadable.ts";
+import { InputError } from "../plumbing/errors.ts";
 
 export const MIB = 1024 * 1024;
 export const MAX_FILE_BYTES = 64 * MIB;

@@ -1,5 +1,5 @@
-import { InputError } from "../objects/unreadable.ts";
-import { Snapshot } from "../store/snapshot.ts";
+import { InputError } from "../plumbing/errors.ts";
+import { Snapshot } from "../store/store.ts";
 import { Input } from "./input.ts";
 import { attempt, type Manifest, manifestsIn, objectOf, viewKindOf } from "./manifest.ts";
 

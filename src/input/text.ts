@@ -1,5 +1,5 @@
 import { closeSync, openSync, readSync } from "node:fs";
-import { messageOf } from "../objects/unreadable.ts";
+import { messageOf } from "../plumbing/errors.ts";
 import { FileError, MAX_FILE_BYTES, MIB } from "./document.ts";
 
 const CAUSES: Readonly<Record<string, string>> = {

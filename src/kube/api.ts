@@ -1,7 +1,7 @@
 import http, { type IncomingMessage } from "node:http";
 import https, { type RequestOptions } from "node:https";
 import { text } from "node:stream/consumers";
-import { RemoteError } from "./faults.ts";
+import { RemoteError } from "../plumbing/errors.ts";
 
 /** How to reach an API server, and as whom. */
 export interface Credentials {

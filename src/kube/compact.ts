@@ -1,7 +1,7 @@
+import { LONGEST_TEXT } from "../objects/bounds.ts";
 import { NO_LABELS, NONE } from "../objects/fields.ts";
 import type { Kind, Objects } from "../objects/kinds.ts";
-import type { Labels } from "../objects/placement.ts";
-import { LONGEST_TEXT } from "../objects/pod-bounds.ts";
+import type { Labels } from "../objects/labels.ts";
 import { BoundedCache } from "../plumbing/cache.ts";
 
 /** Whether anything reads a label or an annotation like this one, on a pod, a claim or a volume. */

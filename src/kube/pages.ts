@@ -1,7 +1,32 @@
+import { StringDecoder } from "node:string_decoder";
+import { RemoteError } from "../plumbing/errors.ts";
 import { ownTurn } from "../plumbing/turns.ts";
 import { type Api, TooLargeError } from "./api.ts";
-import { RemoteError } from "./faults.ts";
-import { parseUnmanaged } from "./json.ts";
+
+/** The list holds no other list, so the first bracket outside a string ends it. Within a string, quotes are escaped. */
+const MANAGED_FIELDS = /(?<!\\)"managedFields":\[[^"[\]]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"[\]]*)*\]/g;
+
+/** Parses a page or a watch event without its managedFields. They are half of a pod, and no query leaves them out. */
+export function parseUnmanaged(text: string): unknown {
+  return JSON.parse(text.replace(MANAGED_FIELDS, '"managedFields":null'));
+}
+
+/** An object takes at most 3 MiB in a request. A line far past that is no watch event, and must not fill the heap. */
+export const LONGEST_LINE = 16 * 2 ** 20;
+
+/** The complete, non-empty lines of a stream, in one batch for each chunk. Throws if the stream ends within a line. */
+export async function* linesOf(stream: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
+  const decoder = new StringDecoder("utf8");
+  let partial = "";
+  for await (const chunk of stream) {
+    const lines = decoder.write(chunk).split("\n");
+    lines[0] = partial + lines[0];
+    partial = lines.pop() ?? "";
+    if (partial.length > LONGEST_LINE) throw new RemoteError(`a watch event is longer than ${LONGEST_LINE} characters`);
+    yield lines.filter((line) => line.trim() !== "");
+  }
+  if (partial.trim() !== "") throw new RemoteError("the watch ended in the middle of an event");
+}
 
 /** Parsing a page blocks the event loop, and a pod with its managedFields is about 10 KiB. */
 export const PAGE_SIZE = 100;

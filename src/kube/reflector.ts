@@ -3,15 +3,13 @@ import type { Logger } from "pino";
 import { z } from "zod";
 import { keyOf } from "../objects/fields.ts";
 import { KINDS, type Kind, type Objects } from "../objects/kinds.ts";
-import { messageOf, parseAs, UnreadableError } from "../objects/unreadable.ts";
+import { parseAs, UnreadableError } from "../objects/unreadable.ts";
+import { faultOf, messageOf } from "../plumbing/errors.ts";
 import { inSlices } from "../plumbing/turns.ts";
 import type { Store } from "../store/store.ts";
 import { type Api, ApiError, hasStatus, pathOf } from "./api.ts";
 import type { Compactor } from "./compact.ts";
-import { faultOf } from "./faults.ts";
-import { parseUnmanaged } from "./json.ts";
-import { linesOf } from "./lines.ts";
-import { pagesOf, SilenceError, whileAlive, withQuery } from "./pages.ts";
+import { linesOf, pagesOf, parseUnmanaged, SilenceError, whileAlive, withQuery } from "./pages.ts";
 
 export interface Timing {
   /** The server ends each watch after this long. So even for a kind that never changes, a longer silence is a fault. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import * as field from "./fields.ts";
-import type { Placement } from "./placement.ts";
+import type { Placement } from "./labels.ts";
 import { placementOf, podSpec } from "./pod.ts";
 import { effectiveRequests, type Requests } from "./requests.ts";
 import { NODE_NAME } from "./storage.ts";

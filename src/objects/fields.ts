@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Labels } from "./placement.ts";
+import type { Labels } from "./labels.ts";
 import { parseMillicores, parseUnits } from "./quantity.ts";
 
 /** What every object in the view has. Cluster-scoped objects have the namespace "". */

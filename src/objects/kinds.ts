@@ -1,9 +1,18 @@
 import type { z } from "zod";
-import { type CsiNode, csiNodeSchema } from "./csi-node.ts";
 import { type DaemonSet, daemonSetSchema } from "./daemon-set.ts";
-import * as driverConfig from "./driver-config.ts";
 import type { Meta } from "./fields.ts";
-import * as installation from "./installation.ts";
+import type { AutoscalerBinding, CiliumConfig, CsiDriver, Deployment, JuiceFsConfig } from "./installation.ts";
+import {
+  autoscalerBindingSchema,
+  bindsAutoscaler,
+  ciliumConfigSchema,
+  csiDriverSchema,
+  deploymentSchema,
+  isAutoscaler,
+  juiceFsConfigSchema,
+  namespaceSchema,
+  presenceSchema,
+} from "./installation.ts";
 import {
   type AutoNodeClass,
   autoNodeClassSchema,
@@ -14,11 +23,11 @@ import {
   nodeClassSchema,
   nodePoolSchema,
 } from "./karpenter.ts";
-import { type Node, nodeSchema } from "./node.ts";
+import { AUTO_MODE, KARPENTER_AWS } from "./labels.ts";
+import { type CsiNode, csiNodeSchema, type Node, nodeSchema } from "./node.ts";
 import { type Pod, podSchema } from "./pod.ts";
-import * as storage from "./storage.ts";
-import type { StorageCapacity } from "./storage-capacity.ts";
-import { storageCapacitySchema } from "./storage-capacity.ts";
+import type { Claim, Quota, StorageCapacity, StorageClass, Volume } from "./storage.ts";
+import { claimSchema, quotaSchema, storageCapacitySchema, storageClassSchema, volumeSchema } from "./storage.ts";
 
 /** The kinds that rules read, as the small types that they read them in. */
 export interface Objects {
@@ -26,18 +35,18 @@ export interface Objects {
   Node: Node;
   Namespace: Meta;
   CSINode: CsiNode;
-  CSIDriver: installation.CsiDriver;
+  CSIDriver: CsiDriver;
   CSIStorageCapacity: StorageCapacity;
   DaemonSet: DaemonSet;
-  Deployment: installation.Deployment;
-  PersistentVolumeClaim: storage.Claim;
-  PersistentVolume: storage.Volume;
-  StorageClass: storage.StorageClass;
-  ResourceQuota: storage.Quota;
-  ClusterRoleBinding: installation.AutoscalerBinding;
+  Deployment: Deployment;
+  PersistentVolumeClaim: Claim;
+  PersistentVolume: Volume;
+  StorageClass: StorageClass;
+  ResourceQuota: Quota;
+  ClusterRoleBinding: AutoscalerBinding;
   AutoscalerStatus: Meta;
-  JuiceFsConfig: driverConfig.JuiceFsConfig;
-  CiliumConfig: driverConfig.CiliumConfig;
+  JuiceFsConfig: JuiceFsConfig;
+  CiliumConfig: CiliumConfig;
   NodePool: NodePool;
   NodeClaim: NodeClaim;
   EC2NodeClass: NodeClass;
@@ -66,118 +75,48 @@ export interface KindSpec<T = unknown> {
   readonly schema: z.ZodType<T>;
 }
 
-const V1 = ["v1"];
-const KARPENTER = ["v1", "v1beta1"];
+const CORE = { group: "", versions: ["v1"] };
+const APPS = { ...CORE, group: "apps" };
+const STORAGE = { ...CORE, group: "storage.k8s.io" };
+const KARPENTER = { group: "karpenter.sh", versions: ["v1", "v1beta1"], custom: true } as const;
+
+/** A kind that refines what is known of the cluster's set-up. */
+const REFINING = { setup: true, optional: true } as const;
+const CONFIG_MAP = { ...CORE, ...REFINING, plural: "configmaps", kind: "ConfigMap" };
 
 export const KINDS: { readonly [K in Kind]: KindSpec<Objects[K]> } = {
-  Pod: { group: "", versions: V1, plural: "pods", schema: podSchema },
-  Node: { group: "", versions: V1, plural: "nodes", schema: nodeSchema },
-  Namespace: { group: "", versions: V1, plural: "namespaces", setup: true, schema: installation.namespaceSchema },
-  CSINode: { group: "storage.k8s.io", versions: V1, plural: "csinodes", schema: csiNodeSchema },
-  CSIDriver: {
-    group: "storage.k8s.io",
-    versions: V1,
-    plural: "csidrivers",
-    setup: true,
-    optional: true,
-    schema: installation.csiDriverSchema,
-  },
-  CSIStorageCapacity: {
-    group: "storage.k8s.io",
-    versions: V1,
-    plural: "csistoragecapacities",
-    optional: true,
-    schema: storageCapacitySchema,
-  },
-  Deployment: {
-    group: "apps",
-    versions: V1,
-    plural: "deployments",
-    setup: true,
-    optional: true,
-    isRead: installation.isAutoscaler,
-    schema: installation.deploymentSchema,
-  },
-  DaemonSet: { group: "apps", versions: V1, plural: "daemonsets", setup: true, schema: daemonSetSchema },
-  PersistentVolumeClaim: { group: "", versions: V1, plural: "persistentvolumeclaims", schema: storage.claimSchema },
-  PersistentVolume: { group: "", versions: V1, plural: "persistentvolumes", schema: storage.volumeSchema },
-  StorageClass: {
-    group: "storage.k8s.io",
-    versions: V1,
-    plural: "storageclasses",
-    setup: true,
-    schema: storage.storageClassSchema,
-  },
-  ResourceQuota: { group: "", versions: V1, plural: "resourcequotas", schema: storage.quotaSchema },
+  Pod: { ...CORE, plural: "pods", schema: podSchema },
+  Node: { ...CORE, plural: "nodes", schema: nodeSchema },
+  Namespace: { ...CORE, plural: "namespaces", setup: true, schema: namespaceSchema },
+  CSINode: { ...STORAGE, plural: "csinodes", schema: csiNodeSchema },
+  CSIDriver: { ...STORAGE, ...REFINING, plural: "csidrivers", schema: csiDriverSchema },
+  CSIStorageCapacity: { ...STORAGE, plural: "csistoragecapacities", optional: true, schema: storageCapacitySchema },
+  Deployment: { ...APPS, ...REFINING, plural: "deployments", isRead: isAutoscaler, schema: deploymentSchema },
+  DaemonSet: { ...APPS, plural: "daemonsets", setup: true, schema: daemonSetSchema },
+  PersistentVolumeClaim: { ...CORE, plural: "persistentvolumeclaims", schema: claimSchema },
+  PersistentVolume: { ...CORE, plural: "persistentvolumes", schema: volumeSchema },
+  StorageClass: { ...STORAGE, plural: "storageclasses", setup: true, schema: storageClassSchema },
+  ResourceQuota: { ...CORE, plural: "resourcequotas", schema: quotaSchema },
   ClusterRoleBinding: {
+    ...CORE,
+    ...REFINING,
     group: "rbac.authorization.k8s.io",
-    versions: V1,
     plural: "clusterrolebindings",
-    setup: true,
-    optional: true,
-    isRead: installation.bindsAutoscaler,
-    schema: installation.autoscalerBindingSchema,
+    isRead: bindsAutoscaler,
+    schema: autoscalerBindingSchema,
   },
-  AutoscalerStatus: {
-    group: "",
-    versions: V1,
-    plural: "configmaps",
-    kind: "ConfigMap",
-    name: "cluster-autoscaler-status",
-    setup: true,
-    optional: true,
-    schema: installation.presenceSchema,
-  },
-  JuiceFsConfig: {
-    group: "",
-    versions: V1,
-    plural: "configmaps",
-    kind: "ConfigMap",
-    name: "juicefs-csi-driver-config",
-    setup: true,
-    optional: true,
-    schema: driverConfig.juiceFsConfigSchema,
-  },
-  CiliumConfig: {
-    group: "",
-    versions: V1,
-    plural: "configmaps",
-    kind: "ConfigMap",
-    name: "cilium-config",
-    setup: true,
-    optional: true,
-    schema: driverConfig.ciliumConfigSchema,
-  },
-  NodePool: {
-    group: "karpenter.sh",
-    versions: KARPENTER,
-    plural: "nodepools",
-    setup: true,
-    custom: true,
-    schema: nodePoolSchema,
-  },
-  NodeClaim: {
-    group: "karpenter.sh",
-    versions: KARPENTER,
-    plural: "nodeclaims",
-    custom: true,
-    schema: nodeClaimSchema,
-  },
-  EC2NodeClass: {
-    group: "karpenter.k8s.aws",
-    versions: KARPENTER,
-    plural: "ec2nodeclasses",
-    setup: true,
-    custom: true,
-    schema: nodeClassSchema,
-  },
+  AutoscalerStatus: { ...CONFIG_MAP, name: "cluster-autoscaler-status", schema: presenceSchema },
+  JuiceFsConfig: { ...CONFIG_MAP, name: "juicefs-csi-driver-config", schema: juiceFsConfigSchema },
+  CiliumConfig: { ...CONFIG_MAP, name: "cilium-config", schema: ciliumConfigSchema },
+  NodePool: { ...KARPENTER, plural: "nodepools", setup: true, schema: nodePoolSchema },
+  NodeClaim: { ...KARPENTER, plural: "nodeclaims", schema: nodeClaimSchema },
+  EC2NodeClass: { ...KARPENTER, group: KARPENTER_AWS, plural: "ec2nodeclasses", setup: true, schema: nodeClassSchema },
   NodeClass: {
-    group: "eks.amazonaws.com",
-    versions: V1,
+    ...CORE,
+    ...REFINING,
+    group: AUTO_MODE,
     plural: "nodeclasses",
-    setup: true,
     custom: true,
-    optional: true,
     schema: autoNodeClassSchema,
   },
 };

@@ -58,3 +58,10 @@ export function volumeCount(driver: string, count: number | undefined, record: s
   if (Number(written) !== count) return { driver, count, own: count, isOurs: false };
   return { driver, count, own: own === undefined ? undefined : Number(own), isOurs: true };
 }
+
+export const NO_ADDRESSES = "slotkeeper.io/no-addresses";
+
+/** Cluster Autoscaler leaves a taint with this prefix out when it copies a node. */
+export const NOT_COPIED = "status-taint.cluster-autoscaler.kubernetes.io/slotkeeper-no-addresses";
+
+export const OWN_TAINTS = [NO_ADDRESSES, NOT_COPIED];

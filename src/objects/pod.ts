@@ -1,12 +1,10 @@
 import { z } from "zod";
-import { fieldsOf, itemsOf } from "./bounds.ts";
+import { BRANCH_ENI, fieldsOf, itemsOf, withinLimits } from "./bounds.ts";
 import { type Demands, demandsOf, NO_DEMANDS } from "./demands.ts";
 import * as field from "./fields.ts";
 import { type Meta, NO_LABELS, NONE, text } from "./fields.ts";
-import { HOSTNAME } from "./labels.ts";
-import type { Labels, Placement } from "./placement.ts";
-import { ANYWHERE } from "./placement.ts";
-import { BRANCH_ENI, withinLimits } from "./pod-bounds.ts";
+import type { Labels, Placement } from "./labels.ts";
+import { ANYWHERE, HOSTNAME } from "./labels.ts";
 import { chargedRequests, type Requests } from "./requests.ts";
 import { type ClaimSpec, claimTemplateSchema } from "./storage.ts";
 import type { Term } from "./terms.ts";

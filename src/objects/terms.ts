@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { digest } from "../plumbing/digest.ts";
 import { NONE } from "./fields.ts";
+import type { Expression } from "./labels.ts";
 import { isMarker, MARKER } from "./mark-keys.ts";
-import type { Expression } from "./placement.ts";
 
 export { isMarker, MARKER };
 

@@ -1,8 +1,6 @@
 import { z } from "zod";
 import { InputError } from "../plumbing/errors.ts";
 
-export { InputError, messageOf } from "../plumbing/errors.ts";
-
 /** `spec.containers[0].name`, with any key that is not a plain word in quotes. */
 export function formatPath(path: readonly PropertyKey[]): string {
   const steps = path.map((step) => {

@@ -5,7 +5,7 @@ import { type Manifest, viewKindOf } from "../input/manifest.ts";
 import { TEMPLATE } from "../input/yaml.ts";
 import type { Kind } from "../objects/kinds.ts";
 import { kindsJudged } from "../rules/index.ts";
-import type { Snapshot } from "../store/snapshot.ts";
+import type { Snapshot } from "../store/store.ts";
 import { isReview } from "./cases.ts";
 import { type Environment, environmentsOf, identityOf, versionOf } from "./environments.ts";
 import { Faults } from "./faults.ts";

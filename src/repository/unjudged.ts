@@ -8,8 +8,7 @@ import { TERRAFORM } from "../input/terraform.ts";
 import { classNameOf } from "../objects/karpenter.ts";
 import { ALL_KINDS, KINDS, kindOf } from "../objects/kinds.ts";
 import { KARPENTER_AWS } from "../objects/labels.ts";
-import { didYouMean } from "../plumbing/spelling.ts";
-import { quote } from "../plumbing/text.ts";
+import { didYouMean, quote } from "../plumbing/text.ts";
 
 /** The server lets such a pool pass, and judges it when its class comes. */
 export function missingClass(manifest: Manifest, facts: Facts): Doubt | undefined {

@@ -1,7 +1,6 @@
 import { ALLOWED, type Finding, patched, warned } from "../cluster/finding.ts";
-import { valueCount } from "../objects/bounds.ts";
+import { MOST_VALUES, valueCount } from "../objects/bounds.ts";
 import type { Pod } from "../objects/pod.ts";
-import { MOST_VALUES } from "../objects/pod-bounds.ts";
 import { MOST_TERMS, type TooSmall } from "../sizing/too-small.ts";
 import type { PodFinding } from "./rule.ts";
 

@@ -5,10 +5,12 @@ import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, ty
 import type { Logger } from "pino";
 import { LOOKUP_DEADLINE_MS } from "../engine/engine.ts";
 import type { Request } from "../engine/request.ts";
+import { REVIEW_TYPES } from "../engine/request.ts";
 import { failedOpen } from "../engine/verdict.ts";
-import { messageOf, parseAs, UnreadableError } from "../objects/unreadable.ts";
-import { Bodies, type Unread } from "./bodies.ts";
-import { FORWARDED, NOT_LEADER } from "./peers.ts";
+import { parseAs, UnreadableError } from "../objects/unreadable.ts";
+import { messageOf } from "../plumbing/errors.ts";
+import { Bodies, type Unread } from "./overload.ts";
+import { FORWARDED, NOT_LEADER } from "./relay.ts";
 import { type Answer, answerTo, type Reviewer, requestOf, reviewSchema } from "./review.ts";
 
 export interface AppOptions {
@@ -114,7 +116,7 @@ export function buildApp({ review, unready, log, tls, admits, isLeader }: AppOpt
     if (!admits?.(socket))
       throw problem(401, "NO_CLIENT_CERTIFICATE", "A client certificate from --client-ca is required.");
   };
-  for (const phase of ["mutate", "validate"] as const) {
+  for (const phase of new Set(REVIEW_TYPES.map((type) => type.phase))) {
     app.post(`/${phase}`, admits ? { onRequest: authenticate } : {}, (call, reply) =>
       bodies.read(call.raw, (body) => answer(phase, body, call, reply)),
     );

@@ -1,5 +1,6 @@
 import Fastify, { type FastifyInstance } from "fastify";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { REVIEW_TYPES } from "../engine/request.ts";
 import { CAUSES } from "../rules/index.ts";
 import type { RelayOutcome } from "./relay.ts";
 import type { Reviewer } from "./review.ts";
@@ -25,7 +26,7 @@ const STRANDED_CAUSES = CAUSES.filter(({ reason, ofNode }) => reason && !ofNode)
 const FAIL_OPEN_CAUSES = ["stale", "lookup", "unreadable", "error", "overload", "limit"];
 
 /** The review's kind comes from the caller, so only these become label values. */
-const KINDS = new Set(["Pod", "Binding", "EC2NodeClass", "NodePool"]);
+const KINDS = new Set<string>(REVIEW_TYPES.map(({ kind }) => kind));
 
 export class Metrics {
   readonly registry = new Registry();

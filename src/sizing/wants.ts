@@ -5,8 +5,8 @@ import { localClasses } from "../cluster/storage/classes.ts";
 import { canonicalKey } from "../ec2/labels.ts";
 import { admits, asRequirements, intersect, overlaps, setOf, type ValueSet } from "../ec2/requirements.ts";
 import { mountsOf } from "../ledger/needs.ts";
+import type { Expression, NodeTerm, Placement, Taint } from "../objects/labels.ts";
 import { HOSTNAME, ZONE } from "../objects/labels.ts";
-import type { Expression, NodeTerm, Placement, Taint } from "../objects/placement.ts";
 import type { Pod } from "../objects/pod.ts";
 import { DEVICES } from "./new-nodes.ts";
 

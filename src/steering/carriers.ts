@@ -8,8 +8,8 @@ import type { Pod } from "../objects/pod.ts";
 import { SYSTEM_CRITICAL } from "../objects/pod.ts";
 import { isMarker, MOST_NAMESPACES } from "../objects/terms.ts";
 import type { Context } from "../rules/rule.ts";
-import { derived, first } from "../store/derived.ts";
 import type { ClusterView } from "../store/view.ts";
+import { derived, first } from "../store/view.ts";
 
 /** The highest priority that a PriorityClass of a user's can have. Only a system-critical pod can preempt such a pod. */
 const HIGHEST_OF_USERS = 1_000_000_000;

@@ -13,11 +13,10 @@ import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { NO_REQUESTS } from "../objects/requests.ts";
 import type { Context } from "../rules/rule.ts";
-import { first } from "../store/derived.ts";
 import type { ClusterView } from "../store/view.ts";
-import { limitedDrivers } from "./choice.ts";
+import { first } from "../store/view.ts";
+import { daemonsDueOn, limitedDrivers, podsPlacedOn } from "./choice.ts";
 import { contenders, opensFor } from "./opening.ts";
-import { daemonsDueOn, podsPlacedOn } from "./wanted.ts";
 
 /** How many volumes of a driver a node should take. A count from `least` to `most` is near enough to stay. */
 export interface Count {

@@ -2,8 +2,8 @@ import type { Logger } from "pino";
 import type { Finding } from "../cluster/finding.ts";
 import { textOf } from "../cluster/finding.ts";
 import { type Api, pathOf } from "../kube/api.ts";
-import { faultOf } from "../kube/faults.ts";
 import { KINDS } from "../objects/kinds.ts";
+import { faultOf } from "../plumbing/errors.ts";
 import { TokenBucket } from "../plumbing/token-bucket.ts";
 
 const EVENTS = { group: "", version: "v1", plural: "events" };

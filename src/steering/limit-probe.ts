@@ -2,11 +2,11 @@ import type { Logger } from "pino";
 import { z } from "zod";
 import type { Engine } from "../engine/engine.ts";
 import { type Api, hasStatus } from "../kube/api.ts";
-import { faultOf } from "../kube/faults.ts";
 import { objectPath } from "../kube/live-cluster.ts";
-import type { CsiNode } from "../objects/csi-node.ts";
+import type { CsiNode } from "../objects/node.ts";
 import { parseAs } from "../objects/unreadable.ts";
 import { type Clock, sleep } from "../plumbing/clock.ts";
+import { faultOf } from "../plumbing/errors.ts";
 import { limitPatch } from "./limit.ts";
 import { RESYNC_MS } from "./reconciler.ts";
 

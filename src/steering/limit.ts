@@ -1,12 +1,12 @@
-import { type CsiNode, LIMIT_PREFIX, limitRecord, type VolumeCount } from "../objects/csi-node.ts";
 import { NONE } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
+import { type CsiNode, LIMIT_PREFIX, limitRecord, type VolumeCount } from "../objects/node.ts";
+import { rulesWanting } from "./choice.ts";
 import type { Count } from "./counts.ts";
 import { countsOf } from "./counts.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
 import { forEachNode } from "./kind.ts";
 import type { Controller, Plan } from "./reconciler.ts";
-import { rulesWanting } from "./wanted.ts";
 
 /** On a Node, a copy of its limits. Karpenter reads a CSINode only when its Node changes. */
 export const LIMITS_COPY = "slotkeeper.io/volume-limits";

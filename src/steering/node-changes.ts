@@ -7,8 +7,8 @@ import type { Pod } from "../objects/pod.ts";
 import type { Clock } from "../plumbing/clock.ts";
 import type { Change } from "../store/view.ts";
 import { carrierNamespaces } from "./carriers.ts";
+import { markersInUse } from "./choice.ts";
 import { driversInUse, tightRoom } from "./counts.ts";
-import { markersInUse } from "./in-use.ts";
 import { contenders } from "./opening.ts";
 import type { Controller, Touch } from "./reconciler.ts";
 
@@ -50,12 +50,15 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
     this.#clock = clock;
     this.#state = clusterState(engine);
     const touch: Touch = (node) => this.#touch(node);
+    const check = (): void => this.#checkState();
+    engine.refusals.changes.on("node", touch);
+    engine.on("config", check);
     this.#unsubscribe = [
       engine.cluster.subscribe((change) => this.#see(change)),
       engine.reservations.subscribe((node) => (engine.spare.isAmple(node) ? this.#touchLater(node) : touch(node))),
       engine.selections.subscribe(touch),
-      engine.refusals.subscribe(touch),
-      engine.subscribe(() => this.#checkState()),
+      () => engine.refusals.changes.off("node", touch),
+      () => engine.off("config", check),
     ];
   }
 

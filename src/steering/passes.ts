@@ -19,17 +19,15 @@ import { deadlineAfter, mountsOf } from "../ledger/needs.ts";
 import { podsProvisioning } from "../ledger/storage.ts";
 import { unshared } from "../ledger/tally.ts";
 import { NO_LABELS, NONE } from "../objects/fields.ts";
+import type { Labels } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
-import type { Labels } from "../objects/placement.ts";
 import type { Pod } from "../objects/pod.ts";
 import type { Term } from "../objects/terms.ts";
 import { isPass, MARKER, mountPass, podPassPrefix } from "../objects/terms.ts";
 import { inTurns } from "../plumbing/groups.ts";
 import type { Context } from "../rules/rule.ts";
-import { markersInUse } from "./in-use.ts";
-import { markerOf } from "./keys.ts";
+import { markerOf, markersInUse, podsPlacedOn, rulesWanting } from "./choice.ts";
 import { opensFor } from "./opening.ts";
-import { podsPlacedOn, rulesWanting } from "./wanted.ts";
 
 /** The value of every label on a carrier. A pod that takes a disk shows that marker with a value of its own. */
 export const SHOWN = "true";

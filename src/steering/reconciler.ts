@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
-import { faultOf, isInternal } from "../kube/faults.ts";
 import type { Clock } from "../plumbing/clock.ts";
+import { faultOf, isInternal } from "../plumbing/errors.ts";
 import { TokenBucket } from "../plumbing/token-bucket.ts";
-import { first } from "../store/derived.ts";
+import { first } from "../store/view.ts";
 
 export interface PlannedWrite {
   /** It lets pods onto a node again, and so goes before the writes that keep them off. */

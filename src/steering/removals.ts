@@ -8,9 +8,9 @@ import {
   LIMITS_COPY,
   limitRecord,
   OPEN,
+  OWN_TAINTS,
   volumeCount,
 } from "../objects/mark-keys.ts";
-import { OWN_TAINTS } from "../objects/taints.ts";
 
 /** The fields of a Pod, a Node or a CSINode in which a mark can be. The API server has validated them. */
 export interface Bearer {

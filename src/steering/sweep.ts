@@ -1,8 +1,7 @@
 import { type Api, hasStatus, pathOf } from "../kube/api.ts";
-import { RemoteError } from "../kube/faults.ts";
 import { type Listing, pagesOf, whileAlive } from "../kube/pages.ts";
 import { FORECAST } from "../objects/mark-keys.ts";
-import { messageOf } from "../plumbing/errors.ts";
+import { messageOf, RemoteError } from "../plumbing/errors.ts";
 import type { ControllerOptions } from "./kind.ts";
 import type { Controller } from "./reconciler.ts";
 import type { Bearer, Removal } from "./removals.ts";

@@ -7,19 +7,45 @@ import type { Engine } from "../engine/engine.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { DaemonSet } from "../objects/daemon-set.ts";
 import { keyOf } from "../objects/fields.ts";
+import type { Taint, Toleration } from "../objects/labels.ts";
+import { NO_ADDRESSES, NOT_COPIED, OWN_TAINTS } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
-import type { Taint, Toleration } from "../objects/placement.ts";
 import type { Pod } from "../objects/pod.ts";
-import { NO_ADDRESSES, NOT_COPIED, OWN_TAINTS } from "../objects/taints.ts";
 import { digest } from "../plumbing/digest.ts";
-import { derived } from "../store/derived.ts";
-import type { ClusterView } from "../store/view.ts";
-import type { ControllerOptions, MarkKind } from "./kind.ts";
-import { forEachNode } from "./kind.ts";
+import { type ClusterView, derived } from "../store/view.ts";
+import { daemonsDueOn, podsPlacedOn, rulesWanting } from "./choice.ts";
+import { type ControllerOptions, forEachNode, type MarkKind } from "./kind.ts";
 import { opensFor } from "./opening.ts";
 import type { Controller, Plan, PlannedWrite, Touch } from "./reconciler.ts";
-import { TaintAllowance } from "./taint-allowance.ts";
-import { daemonsDueOn, podsPlacedOn, rulesWanting } from "./wanted.ts";
+
+/** Bounds how many nodes carry the taint, so that a wrong CNI setting cannot close a whole cluster. */
+export class TaintAllowance {
+  readonly #most: number;
+  readonly #granted = new Set<string>();
+  readonly #waiting = new Set<string>();
+
+  constructor(most: number) {
+    this.#most = most;
+  }
+
+  /** Whether a node that wants the taint may carry it. */
+  grants(node: string): boolean {
+    if (this.#granted.size < this.#most) this.#granted.add(node);
+    const isGranted = this.#granted.has(node);
+    this.#waiting[isGranted ? "delete" : "add"](node);
+    return isGranted;
+  }
+
+  granted(): string[] {
+    return [...this.#granted];
+  }
+
+  /** A node keeps its place for as long as it `carries` the taint. Returns the nodes that may now have it. */
+  giveUp(node: string, carries: boolean): string[] {
+    this.#waiting.delete(node);
+    return !carries && this.#granted.delete(node) ? [...this.#waiting] : [];
+  }
+}
 
 /** A key that is no node's name. */
 const WAITING_PODS = "/waiting-pods";

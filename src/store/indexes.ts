@@ -5,8 +5,7 @@ import { COMPUTE_TYPE, INSTANCE_TYPE, SELECTED_NODE } from "../objects/labels.ts
 import type { Node } from "../objects/node.ts";
 import { isTerminal, isWaiting, type Pod } from "../objects/pod.ts";
 import type { Volume } from "../objects/storage.ts";
-import { NODE_NAME, namesOneNode } from "../objects/storage.ts";
-import { TOPOLVM_CAPACITY } from "../objects/storage-capacity.ts";
+import { NODE_NAME, namesOneNode, TOPOLVM_CAPACITY } from "../objects/storage.ts";
 import { isMarker, isPass } from "../objects/terms.ts";
 
 export interface IndexSpec<K extends Kind> {

@@ -1,9 +1,35 @@
 import { isDeepStrictEqual } from "node:util";
-import { keyOf } from "../objects/fields.ts";
+import { keyOf, NONE } from "../objects/fields.ts";
 import { ALL_KINDS, KINDS, type Kind, type Objects } from "../objects/kinds.ts";
 import { INDEXES, type Index, type Indexed, type IndexSpec } from "./indexes.ts";
-import { Postings } from "./postings.ts";
-import type { Change, ClusterView } from "./view.ts";
+import { type Change, type Cluster, type ClusterView, first } from "./view.ts";
+
+/** The objects under each value of an index, oldest first. Many values have just one, and a Set would take 200 bytes. */
+export class Postings<T extends object> {
+  readonly #byValue = new Map<string, T | Set<T>>();
+
+  find(value: string): Iterable<T> {
+    const found = this.#byValue.get(value);
+    if (found === undefined) return NONE;
+    return found instanceof Set ? found : [found];
+  }
+
+  values(): Iterable<string> {
+    return this.#byValue.keys();
+  }
+
+  add(value: string, object: T): void {
+    const found = this.#byValue.get(value);
+    if (found instanceof Set) found.add(object);
+    else this.#byValue.set(value, found && found !== object ? new Set([found, object]) : object);
+  }
+
+  delete(value: string, object: T): void {
+    const found = this.#byValue.get(value);
+    if (found === object) this.#byValue.delete(value);
+    if (found instanceof Set && found.delete(object) && found.size === 1) this.#byValue.set(value, first(found) as T);
+  }
+}
 
 type Stored = Objects[Kind];
 
@@ -107,5 +133,88 @@ export class Store implements ClusterView {
     if (KINDS[kind].setup && isDeepStrictEqual(read(before), read(after))) return;
     table.revision = nextRevision();
     for (const listener of this.#listeners) listener({ kind, before, after } as Change);
+  }
+}
+
+/** A cluster that is all there is to it: nothing to follow, and nothing to read past. */
+export class Snapshot implements Cluster {
+  readonly view: Store;
+
+  constructor(view = new Store("files")) {
+    this.view = view;
+  }
+
+  staleness(): undefined {
+    return undefined;
+  }
+
+  subscribe(listener: (change: Change) => void): () => void {
+    return this.view.subscribe(listener);
+  }
+
+  suppose(pod: Objects["Pod"]): () => void {
+    return this.view.suppose(pod);
+  }
+
+  async read<K extends Kind>(kind: K, key: string): Promise<Objects[K] | undefined> {
+    return this.view.get(kind, key);
+  }
+}
+
+/**
+ * A view with some objects replaced. Live reads go here and never into the cache, where one could land after the
+ * watch has delivered the object's deletion and then stay for good.
+ */
+export class Overlay implements ClusterView {
+  readonly source: ClusterView["source"];
+  readonly #base: ClusterView;
+  readonly #own = new Store("files");
+  readonly #hidden = new Map<Kind, Set<string>>();
+
+  constructor(base: ClusterView) {
+    this.source = base.source;
+    this.#base = base;
+  }
+
+  /** Replaces the object under `key`. Undefined hides it. */
+  put<K extends Kind>(kind: K, key: string, object: Objects[K] | undefined): this {
+    this.#hidden.set(kind, (this.#hidden.get(kind) ?? new Set<string>()).add(key));
+    if (object) this.#own.set(kind, object);
+    else this.#own.delete(kind, key);
+    return this;
+  }
+
+  /** Replaces every object of the kind. */
+  putAll<K extends Kind>(kind: K, objects: readonly Objects[K][]): this {
+    for (const object of [...this.list(kind)]) this.put(kind, keyOf(object), undefined);
+    for (const object of objects) this.put(kind, keyOf(object), object);
+    return this;
+  }
+
+  get<K extends Kind>(kind: K, key: string): Objects[K] | undefined {
+    return (this.#hidden.get(kind)?.has(key) ? this.#own : this.#base).get(kind, key);
+  }
+
+  list<K extends Kind>(kind: K): Iterable<Objects[K]> {
+    return this.#merge(kind, this.#base.list(kind), this.#own.list(kind));
+  }
+
+  find<I extends Index>(index: I, value: string): Iterable<Indexed<I>> {
+    return this.#merge(INDEXES[index].kind, this.#base.find(index, value), this.#own.find(index, value));
+  }
+
+  values(index: Index): Iterable<string> {
+    return new Set([...this.#base.values(index), ...this.#own.values(index)]);
+  }
+
+  revision(kind: Kind): number {
+    const base = this.#base.revision(kind);
+    // Negative, so that a replaced kind never passes for the base's.
+    return this.#hidden.has(kind) ? -Math.max(base, this.#own.revision(kind)) : base;
+  }
+
+  #merge<T extends Objects[Kind]>(kind: Kind, base: Iterable<T>, own: Iterable<T>): Iterable<T> {
+    const hidden = this.#hidden.get(kind);
+    return hidden ? [...[...base].filter((object) => !hidden.has(keyOf(object))), ...own] : base;
   }
 }

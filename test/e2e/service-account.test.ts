@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { Api, hasStatus } from "../../src/kube/api.ts";
-import { serviceAccount } from "../../src/kube/service-account.ts";
+import { serviceAccount } from "../../src/kube/credentials.ts";
 import { test } from "../support/cluster/vitest.ts";
 
 test("a pod's service account reaches the API server, and a replaced token is picked up", async ({ cluster }) => {

@@ -5,7 +5,7 @@ import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
 import { buildApp } from "../../src/server/app.ts";
 import { STEERING } from "../../src/steering/new-pod.ts";
-import { Snapshot } from "../../src/store/snapshot.ts";
+import { Snapshot } from "../../src/store/store.ts";
 import {
   applied,
   binding,

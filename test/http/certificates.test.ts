@@ -3,7 +3,7 @@ import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:
 import { Agent } from "node:https";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Peers } from "../../src/server/peers.ts";
+import { Peers } from "../../src/server/relay.ts";
 import { requestOf, reviewSchema } from "../../src/server/review.ts";
 import { Certificates } from "../../src/server/tls/certificates.ts";
 import { issueAuthority, issueServing, type KeyPair } from "../../src/server/tls/issue.ts";

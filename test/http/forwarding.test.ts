@@ -4,7 +4,7 @@ import { createServer } from "node:https";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { developmentCertificate } from "../../src/server/tls/development.ts";
+import { developmentCertificate } from "../../src/server/tls/files.ts";
 import { startCli } from "../support/cli.ts";
 import { bindingReview, callOnce, logged, metricOf } from "../support/https.ts";
 import { stillCluster } from "../support/still-cluster.ts";

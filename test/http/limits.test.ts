@@ -7,11 +7,11 @@ import fc from "fast-check";
 import { pino } from "pino";
 import supertest from "supertest";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { MOST_BYTES, ReviewSize } from "../../src/engine/review-size.ts";
+import { MOST_BYTES, ReviewSize } from "../../src/engine/bounds.ts";
 import { BoundedCache } from "../../src/plumbing/cache.ts";
 import { buildApp } from "../../src/server/app.ts";
 import { Metrics } from "../../src/server/metrics.ts";
-import { Snapshot } from "../../src/store/snapshot.ts";
+import { Snapshot } from "../../src/store/store.ts";
 import { runCli } from "../support/cli.ts";
 import {
   binding,

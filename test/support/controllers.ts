@@ -1,6 +1,6 @@
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
-import { Controllers } from "../../src/commands/serve/controllers.ts";
+import { Controllers } from "../../src/commands/serve/replica.ts";
 import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
 import { addManifest } from "../../src/input/load.ts";
@@ -11,8 +11,7 @@ import { kindOf } from "../../src/objects/kinds.ts";
 import { kindsRead } from "../../src/rules/index.ts";
 import { EventRecorder } from "../../src/steering/events.ts";
 import { STEERING } from "../../src/steering/new-pod.ts";
-import { Snapshot } from "../../src/store/snapshot.ts";
-import { Store } from "../../src/store/store.ts";
+import { Snapshot, Store } from "../../src/store/store.ts";
 import { manualClock } from "./clock.ts";
 import { applied, NOW } from "./world.ts";
 

@@ -8,8 +8,7 @@ import { heldUntil } from "../../src/steering/hold.ts";
 import { STEERING } from "../../src/steering/new-pod.ts";
 import { wantedMarkers } from "../../src/steering/passes.ts";
 import { taintedBy } from "../../src/steering/taint.ts";
-import { Snapshot } from "../../src/store/snapshot.ts";
-import { Store } from "../../src/store/store.ts";
+import { Snapshot, Store } from "../../src/store/store.ts";
 
 export const NOW = Date.parse("2026-06-01T12:00:00Z");
 export const ago = (seconds) => new Date(NOW - seconds * 1000).toISOString();

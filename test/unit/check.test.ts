@@ -5,7 +5,7 @@ import { Input } from "../../src/input/input.ts";
 import { addManifest } from "../../src/input/load.ts";
 import { check } from "../../src/repository/check.ts";
 import { exitCodeOf } from "../../src/repository/report.ts";
-import { Snapshot } from "../../src/store/snapshot.ts";
+import { Snapshot } from "../../src/store/store.ts";
 import { types } from "../support/karpenter.ts";
 import { bucket } from "../support/world.ts";
 

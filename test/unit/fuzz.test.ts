@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
 import { loadSnapshot } from "../../src/input/load.ts";
-import { LONGEST_LINE, linesOf } from "../../src/kube/lines.ts";
+import { LONGEST_LINE, linesOf } from "../../src/kube/pages.ts";
 import { Reflector, TIMING } from "../../src/kube/reflector.ts";
 import { parseMillicores, parseUnits } from "../../src/objects/quantity.ts";
 import { buildApp } from "../../src/server/app.ts";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { termsIn } from "../../src/objects/terms.ts";
-import { markerOf } from "../../src/steering/keys.ts";
+import { markerOf } from "../../src/steering/choice.ts";
 import { applied, bucket, claim, creation, disk, node, storageClass, termsOf, world } from "../support/world.ts";
 
 const absent = (arbitrary) => fc.oneof(fc.constant(undefined), fc.constant(null), arbitrary, arbitrary);

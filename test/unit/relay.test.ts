@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { bindingRequest } from "../../src/engine/request.ts";
 import { NO_OBJECTION } from "../../src/engine/verdict.ts";
-import { RemoteError } from "../../src/kube/faults.ts";
 import { sleep } from "../../src/plumbing/clock.ts";
+import { RemoteError } from "../../src/plumbing/errors.ts";
 import { withShedding } from "../../src/server/overload.ts";
 import { withRelay } from "../../src/server/relay.ts";
 import { manualClock } from "../support/clock.ts";

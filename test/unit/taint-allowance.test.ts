@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { TaintAllowance } from "../../src/steering/taint-allowance.ts";
+import { TaintAllowance } from "../../src/steering/taint.ts";
 
 test("a node's place goes to the next only once its taint is really gone", () => {
   const allowance = new TaintAllowance(1);

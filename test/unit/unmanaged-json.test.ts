@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { parseUnmanaged } from "../../src/kube/json.ts";
+import { parseUnmanaged } from "../../src/kube/pages.ts";
 
 const entries = (key) => [
   { manager: "kubelet", fieldsV1: { "f:spec": { [key]: {} } } },

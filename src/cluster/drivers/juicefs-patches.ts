@@ -1,8 +1,8 @@
 import { parse } from "yaml";
 import { z } from "zod";
-import type { JuiceFsConfig } from "../../objects/driver-config.ts";
 import * as field from "../../objects/fields.ts";
-import type { Labels } from "../../objects/placement.ts";
+import type { JuiceFsConfig } from "../../objects/installation.ts";
+import type { Labels } from "../../objects/labels.ts";
 import { effectiveRequests, NO_REQUESTS, type Requests } from "../../objects/requests.ts";
 
 const amounts = z.object({ cpu: field.millicores.optional(), memory: field.units.optional() }).nullish();

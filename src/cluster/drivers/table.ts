@@ -1,4 +1,4 @@
-import type { Labels } from "../../objects/placement.ts";
+import type { Labels } from "../../objects/labels.ts";
 import { MIB } from "../../objects/quantity.ts";
 import { NO_REQUESTS, type Requests } from "../../objects/requests.ts";
 

@@ -2,8 +2,9 @@ import { type AutoMode, addressCount, type Cni, type Network, VPC_CNI_DEFAULTS }
 import { catalogOf, type InstanceType } from "../../ec2/catalog.ts";
 import type { Launch } from "../../ec2/requirements.ts";
 import type { Container, DaemonSet } from "../../objects/daemon-set.ts";
-import type { CiliumConfig } from "../../objects/driver-config.ts";
+import type { CiliumConfig } from "../../objects/installation.ts";
 import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
+import type { Placement } from "../../objects/labels.ts";
 import {
   AUTO_MODE,
   AUTO_NODE_CLASS,
@@ -15,10 +16,9 @@ import {
   SYSTEM_NAMESPACE,
 } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
-import type { Placement } from "../../objects/placement.ts";
 import { quote } from "../../plumbing/text.ts";
-import { derived, first, summary } from "../../store/derived.ts";
 import type { ClusterView } from "../../store/view.ts";
+import { derived, first, summary } from "../../store/view.ts";
 import type { Facts } from "../facts.ts";
 import { selects } from "../matching.ts";
 import { runsOnLaunch } from "./pools.ts";

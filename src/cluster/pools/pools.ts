@@ -11,6 +11,7 @@ import {
   setsOf,
 } from "../../ec2/requirements.ts";
 import { classNameOf, type NodeClass, type NodePool } from "../../objects/karpenter.ts";
+import type { Labels, Placement, Taint } from "../../objects/labels.ts";
 import {
   AUTO_MODE,
   AUTO_NODE_CLASS,
@@ -22,7 +23,6 @@ import {
   NODE_POOL,
   OS,
 } from "../../objects/labels.ts";
-import type { Labels, Placement, Taint } from "../../objects/placement.ts";
 import type { Facts } from "../facts.ts";
 import { FUTURE_NAME, type FutureNode, runsOn } from "../matching.ts";
 

@@ -1,13 +1,12 @@
 import { keyOf, NO_LABELS, NONE } from "../../objects/fields.ts";
-import { SELECTED_NODE } from "../../objects/labels.ts";
+import { ANYWHERE, type Labels, SELECTED_NODE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
-import { ANYWHERE, type Labels } from "../../objects/placement.ts";
 import { isWaiting, type Pod, type PodClaim } from "../../objects/pod.ts";
 import type { Ask, Shape, StorageClass, Volume } from "../../objects/storage.ts";
 import { BoundedCache } from "../../plumbing/cache.ts";
-import { derived, first } from "../../store/derived.ts";
 import { topologiesOf } from "../../store/indexes.ts";
 import type { ClusterView } from "../../store/view.ts";
+import { derived, first } from "../../store/view.ts";
 import { selects } from "../matching.ts";
 
 /** As much as is known of one of a pod's claims. */

@@ -1,7 +1,7 @@
 import { parseUnits } from "../../objects/quantity.ts";
 import type { StorageClass, Volume } from "../../objects/storage.ts";
-import { derived, summary } from "../../store/derived.ts";
 import type { ClusterView } from "../../store/view.ts";
+import { derived, summary } from "../../store/view.ts";
 import { mayRunDrivers } from "../daemons.ts";
 import type { ResolvedClaim } from "./claims.ts";
 

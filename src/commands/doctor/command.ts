@@ -4,7 +4,7 @@ import { examine } from "../../diagnose/examine.ts";
 import type { Report } from "../../diagnose/report.ts";
 import { loadConfig } from "../../engine/config.ts";
 import type { Manifest } from "../../input/manifest.ts";
-import { InputError } from "../../objects/unreadable.ts";
+import { InputError } from "../../plumbing/errors.ts";
 import { quote } from "../../plumbing/text.ts";
 import { type CniFlags, withCniFlags } from "../cni-flags.ts";
 import { paletteFor, print } from "../terminal.ts";

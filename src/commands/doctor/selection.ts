@@ -1,8 +1,8 @@
 import { selects } from "../../cluster/matching.ts";
 import { keyOf, NO_LABELS, NONE } from "../../objects/fields.ts";
-import type { Expression } from "../../objects/placement.ts";
+import type { Expression } from "../../objects/labels.ts";
 import type { Pod } from "../../objects/pod.ts";
-import { InputError } from "../../objects/unreadable.ts";
+import { InputError } from "../../plumbing/errors.ts";
 import { quote } from "../../plumbing/text.ts";
 
 export interface Wanted {

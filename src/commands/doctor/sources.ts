@@ -11,11 +11,10 @@ import { LEASES, NAME } from "../../kube/installation.ts";
 import { pagesOf } from "../../kube/pages.ts";
 import { Reflector } from "../../kube/reflector.ts";
 import { ALL_KINDS, KINDS, type Kind } from "../../objects/kinds.ts";
-import { InputError } from "../../objects/unreadable.ts";
+import { InputError } from "../../plumbing/errors.ts";
 import { kindsJudged } from "../../rules/index.ts";
-import { first } from "../../store/derived.ts";
-import { Snapshot } from "../../store/snapshot.ts";
-import { Store } from "../../store/store.ts";
+import { Snapshot, Store } from "../../store/store.ts";
+import { first } from "../../store/view.ts";
 import { listError, warnOf } from "../read-cluster.ts";
 
 export interface Source {

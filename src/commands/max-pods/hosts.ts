@@ -9,7 +9,7 @@ import { reservesForMaxPods } from "../../ec2/kubelet.ts";
 import type { Launch } from "../../ec2/requirements.ts";
 import { type Footprint, totalOf } from "../../ledger/resources.ts";
 import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
-import type { Taint } from "../../objects/placement.ts";
+import type { Taint } from "../../objects/labels.ts";
 import type { Host } from "../../sizing/fit.ts";
 
 function daemonsOn(launch: Launch, taints: readonly Taint[], { view }: Facts): (type: InstanceType) => Footprint {

@@ -1,7 +1,7 @@
 import { subnetAddresses, windowsAddresses } from "../../ec2/addresses.ts";
 import { reservedMiB } from "../../ec2/kubelet.ts";
 import { MIB, parseMillicores, parseUnits } from "../../objects/quantity.ts";
-import { InputError } from "../../objects/unreadable.ts";
+import { InputError } from "../../plumbing/errors.ts";
 import { quote } from "../../plumbing/text.ts";
 import { type Fit, fitOf, type Host, type Workload } from "../../sizing/fit.ts";
 

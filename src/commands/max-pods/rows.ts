@@ -7,11 +7,10 @@ import { addressCount, limitArithmetic, podLimit } from "../../ec2/addresses.ts"
 import { type Catalog, catalogOf, type InstanceType } from "../../ec2/catalog.ts";
 import { defaultMaxPods, WINDOWS_DEFAULT } from "../../ec2/kubelet.ts";
 import { classNameOf, type NodePool, nodeClassSchema } from "../../objects/karpenter.ts";
-import { InputError } from "../../objects/unreadable.ts";
-import { didYouMean } from "../../plumbing/spelling.ts";
-import { counted, quote } from "../../plumbing/text.ts";
+import { InputError } from "../../plumbing/errors.ts";
+import { counted, didYouMean, quote } from "../../plumbing/text.ts";
 import type { Host, Workload } from "../../sizing/fit.ts";
-import { Overlay } from "../../store/overlay.ts";
+import { Overlay } from "../../store/store.ts";
 import { expressionFor } from "./expression.ts";
 import { hostsOfClass, hostsOfPool } from "./hosts.ts";
 import { type Plan, planOf } from "./plan.ts";

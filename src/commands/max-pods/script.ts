@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import type { Catalog } from "../../ec2/catalog.ts";
 import { advisedMaxPods, scriptLimit } from "../../ec2/kubelet.ts";
-import { InputError } from "../../objects/unreadable.ts";
-import { didYouMean } from "../../plumbing/spelling.ts";
+import { InputError } from "../../plumbing/errors.ts";
+import { didYouMean } from "../../plumbing/text.ts";
 
 /** The flags of AWS's max-pods-calculator.sh. */
 export interface ScriptFlags {

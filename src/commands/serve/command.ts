@@ -3,9 +3,7 @@ import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SecureContextOptions } from "node:tls";
 import { setFlagsFromString } from "node:v8";
-import { type Logger, pino } from "pino";
 import type { Finding } from "../../cluster/finding.ts";
-import type { Config } from "../../config/schema.ts";
 import { loadConfig } from "../../engine/config.ts";
 import { Engine } from "../../engine/engine.ts";
 import { loadSnapshot } from "../../input/load.ts";
@@ -14,25 +12,22 @@ import { Compactor } from "../../kube/compact.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import { LiveCluster } from "../../kube/live-cluster.ts";
 import { TIMING } from "../../kube/reflector.ts";
-import { InputError, messageOf } from "../../objects/unreadable.ts";
 import { SYSTEM_CLOCK } from "../../plumbing/clock.ts";
+import { InputError, messageOf } from "../../plumbing/errors.ts";
 import { kindsRead } from "../../rules/index.ts";
 import { keysRead } from "../../rules/keys-read.ts";
 import { type App, buildApp } from "../../server/app.ts";
-import { knownClients } from "../../server/clients.ts";
 import { withLogging } from "../../server/logging.ts";
 import { Metrics } from "../../server/metrics.ts";
 import { withShedding } from "../../server/overload.ts";
-import { Peers } from "../../server/peers.ts";
-import { withRelay } from "../../server/relay.ts";
+import { Peers, withRelay } from "../../server/relay.ts";
 import type { Reviewer } from "../../server/review.ts";
-import { Certificates, expiryOf } from "../../server/tls/certificates.ts";
-import { ClientAuthority } from "../../server/tls/client-authority.ts";
-import { firstCertificate, keepCurrent } from "../../server/tls/reload.ts";
+import { Certificates, expiryOf, knownClients } from "../../server/tls/certificates.ts";
+import { ClientAuthority, firstCertificate, keepCurrent } from "../../server/tls/reload.ts";
 import { EventRecorder } from "../../steering/events.ts";
 import { LimitProbe } from "../../steering/limit-probe.ts";
 import { STEERING } from "../../steering/new-pod.ts";
-import { inertLines } from "../terminal.ts";
+import { loggerAt } from "../log.ts";
 import { certificateSource } from "./certificate-source.ts";
 import { checkFlags, type ServeFlags } from "./flags.ts";
 import { ownAddress, Replica } from "./replica.ts";
@@ -41,16 +36,6 @@ import { ownAddress, Replica } from "./replica.ts";
 const DRAIN_MS = 5000;
 
 const SIZING_POLL_MS = 250;
-
-function loggerFor({ logLevel }: Config): Logger {
-  return pino({
-    level: logLevel,
-    base: null,
-    hooks: { streamWrite: inertLines },
-    timestamp: pino.stdTimeFunctions.isoTime,
-    formatters: { level: (level) => ({ level }) },
-  });
-}
 
 async function listen(app: Pick<App, "listen">, host: string, port: number): Promise<string> {
   try {
@@ -76,7 +61,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
   // Some of each listed page lives on, from which V8 would conclude that all of it belongs in the old generation.
   setFlagsFromString("--no-allocation-site-pretenuring");
   const config = loadConfig(flags.config);
-  const log = loggerFor(config);
+  const log = loggerAt(config.logLevel);
   const clientCa = flags.clientCa ? new ClientAuthority(flags.clientCa) : undefined;
   const [stopping, running] = [new AbortController(), new AbortController()];
   setMaxListeners(0, running.signal);
@@ -151,7 +136,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     admits: clientCa ? knownClients(certificates) : undefined,
     isLeader: flags.leaderElect ? isLeader : undefined,
   });
-  certificates.subscribe(() => {
+  certificates.on("change", () => {
     app.server.setSecureContext(secureContext());
     log.info({ expires: new Date(expiryOf(certificates.current.cert)).toISOString() }, "loaded a certificate");
   });

@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { InputError } from "../../objects/unreadable.ts";
+import { InputError } from "../../plumbing/errors.ts";
 
 export interface ServeFlags {
   readonly kubeconfig?: string;

@@ -1,11 +1,10 @@
-import { pino } from "pino";
 import { pathOf } from "../../kube/api.ts";
 import { LEASES, NAME } from "../../kube/installation.ts";
 import { SYSTEM_CLOCK } from "../../plumbing/clock.ts";
 import { InputError } from "../../plumbing/errors.ts";
 import type { Sighting } from "../../server/leader/vacancy.ts";
 import { sweep } from "../../steering/sweep.ts";
-import { inertLines } from "../terminal.ts";
+import { loggerAt } from "../log.ts";
 import { lightCredentials } from "./credentials.ts";
 import { FrugalApi } from "./frugal-api.ts";
 import { keepWatch } from "./watchdog.ts";
@@ -23,12 +22,7 @@ export async function watchdog(flags: WatchdogFlags): Promise<void> {
     throw new InputError(`--namespace is not the name of a namespace: ${JSON.stringify(flags.namespace)}`);
   const stopping = new AbortController();
   for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => stopping.abort());
-  const log = pino({
-    base: null,
-    hooks: { streamWrite: inertLines },
-    timestamp: pino.stdTimeFunctions.isoTime,
-    formatters: { level: (level) => ({ level }) },
-  });
+  const log = loggerAt("info");
   const api = new FrugalApi(await lightCredentials(flags.kubeconfig));
   const namespace = flags.namespace ?? api.credentials.namespace ?? "default";
 

@@ -1,8 +1,7 @@
 import { fork } from "node:child_process";
 import type { RequestOptions } from "node:https";
 import type { Credentials } from "../../kube/api.ts";
-import { loadCredentials } from "../../kube/credentials.ts";
-import { serviceAccount } from "../../kube/service-account.ts";
+import { loadCredentials, serviceAccount } from "../../kube/credentials.ts";
 import { InputError } from "../../plumbing/errors.ts";
 
 /** A proxy's agent cannot pass between processes, so `options` is absent if the kubeconfig names one. */

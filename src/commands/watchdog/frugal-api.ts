@@ -1,6 +1,7 @@
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
-import { Api, type Call } from "../../kube/api.ts";
+import type { Call } from "../../kube/api.ts";
+import { Api } from "../../kube/api.ts";
 
 /** A young generation that does not grow, and none of the compilers, whose code and scratch space take several MiB. */
 const FLAGS = [

@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
-import { faultOf } from "../../kube/faults.ts";
 import { type Clock, sleep } from "../../plumbing/clock.ts";
+import { faultOf } from "../../plumbing/errors.ts";
 import { type Sighting, Vacancy } from "../../server/leader/vacancy.ts";
 import type { SweepOptions } from "../../steering/sweep.ts";
 

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { InputError } from "../../objects/unreadable.ts";
+import { InputError } from "../../plumbing/errors.ts";
 import { splitPem } from "../../server/tls/certificates.ts";
 import { readCertificate } from "../../server/tls/files.ts";
 import { webhookConfigurations } from "../../server/webhooks.ts";

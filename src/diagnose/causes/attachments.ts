@@ -1,7 +1,6 @@
 import { advice } from "../../cluster/finding.ts";
 import { claimsByDriver } from "../../cluster/storage/claims.ts";
-import type { VolumeCount } from "../../objects/csi-node.ts";
-import type { Node } from "../../objects/node.ts";
+import type { Node, VolumeCount } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { counted, quote } from "../../plumbing/text.ts";
 import { type Diagnosis, heard, lackedOn, oncePerNode, podsOn, type Scene, suits } from "./scene.ts";

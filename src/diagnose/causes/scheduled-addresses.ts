@@ -1,7 +1,7 @@
 import { advice } from "../../cluster/finding.ts";
+import { BRANCH_ENI } from "../../objects/bounds.ts";
 import { INSTANCE_TYPE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
-import { BRANCH_ENI } from "../../objects/pod-bounds.ts";
 import { quote } from "../../plumbing/text.ts";
 import { type Scheduled, WINDOWS_ADDRESS } from "../evidence-readers.ts";
 import { NO_VPC_ADDRESS } from "./sandboxes.ts";

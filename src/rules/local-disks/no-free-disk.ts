@@ -7,7 +7,7 @@ import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { isWaiting } from "../../objects/pod.ts";
 import { counted } from "../../plumbing/text.ts";
-import { derived } from "../../store/derived.ts";
+import { derived } from "../../store/view.ts";
 import type { Cause, Explanation } from "../rule.ts";
 import { explainShortage } from "./no-space.ts";
 

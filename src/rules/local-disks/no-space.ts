@@ -9,7 +9,7 @@ import { SELECTED_NODE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import { isWaiting, type Pod } from "../../objects/pod.ts";
 import { counted, quote } from "../../plumbing/text.ts";
-import { derived } from "../../store/derived.ts";
+import { derived } from "../../store/view.ts";
 import type { Cause, Context, Explanation } from "../rule.ts";
 import { describeDemand, describeSupply, factsOfDemand } from "./wording.ts";
 

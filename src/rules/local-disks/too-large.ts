@@ -11,7 +11,7 @@ import { formatSize } from "../../objects/quantity.ts";
 import { quote } from "../../plumbing/text.ts";
 import { type Ceiling, ceilingOf, mostInstanceStore } from "../../sizing/instance-store.ts";
 import { type DiskWant, typesLacking } from "../../sizing/too-small.ts";
-import { first } from "../../store/derived.ts";
+import { first } from "../../store/view.ts";
 import { exclusionOf } from "../exclusions.ts";
 import type { Cause, Context, Explanation, PodFinding } from "../rule.ts";
 import { describeDemand, factsOfDemand } from "./wording.ts";

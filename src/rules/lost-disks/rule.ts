@@ -5,7 +5,7 @@ import { localClasses } from "../../cluster/storage/classes.ts";
 import { DO_NOT_DISRUPT } from "../../objects/labels.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { shellWord } from "../../plumbing/text.ts";
-import { first } from "../../store/derived.ts";
+import { first } from "../../store/view.ts";
 import type { Cause, Context, Explanation, Rule } from "../rule.ts";
 import type { LostDisk } from "./lost-disk.ts";
 import { lostDiskOf } from "./lost-disk.ts";

@@ -2,7 +2,7 @@ import type { Facts } from "../../cluster/facts.ts";
 import { denied, type FieldPath, type Finding, warned } from "../../cluster/finding.ts";
 import { templateOf } from "../../cluster/pools/templates.ts";
 import { type AmiFamily, nodeClassSchema, nodePoolSchema } from "../../objects/karpenter.ts";
-import type { Expression } from "../../objects/placement.ts";
+import type { Expression } from "../../objects/labels.ts";
 import { counted } from "../../plumbing/text.ts";
 import { assess, tightest } from "./conflicts.ts";
 import { poolFixes, settingFixes } from "./fixes.ts";

@@ -7,10 +7,9 @@ import { askedInUserData, settingOf } from "../../ec2/kubelet.ts";
 import { canonicalKey, isTypeLabel, LAUNCH_LABELS, type Provider, typeLabelKeys } from "../../ec2/labels.ts";
 import { launchableTypes, OPERATORS } from "../../ec2/requirements.ts";
 import type { Kubelet, NodePool } from "../../objects/karpenter.ts";
+import type { Expression } from "../../objects/labels.ts";
 import { INSTANCE_TYPE } from "../../objects/labels.ts";
-import type { Expression } from "../../objects/placement.ts";
-import { didYouMean } from "../../plumbing/spelling.ts";
-import { quote } from "../../plumbing/text.ts";
+import { didYouMean, quote } from "../../plumbing/text.ts";
 
 export const REQUIREMENTS: FieldPath = ["spec", "template", "spec", "requirements"];
 export const USER_DATA: FieldPath = ["spec", "userData"];

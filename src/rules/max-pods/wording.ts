@@ -4,7 +4,7 @@ import type { NodeTemplate } from "../../cluster/pools/templates.ts";
 import type { Network } from "../../ec2/addresses.ts";
 import { limitArithmetic } from "../../ec2/addresses.ts";
 import type { Setting } from "../../ec2/kubelet.ts";
-import type { Expression } from "../../objects/placement.ts";
+import type { Expression } from "../../objects/labels.ts";
 import { counted, quote } from "../../plumbing/text.ts";
 import { type Conflict, tightest } from "./conflicts.ts";
 import { type Fixes, narrowed } from "./fixes.ts";

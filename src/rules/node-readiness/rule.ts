@@ -7,7 +7,7 @@ import { COMPUTE_TYPE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import { isWaiting, type Pod } from "../../objects/pod.ts";
 import { quote } from "../../plumbing/text.ts";
-import { first } from "../../store/derived.ts";
+import { first } from "../../store/view.ts";
 import { isExempt } from "../room.ts";
 import type { Binding, Cause, Context, Rule } from "../rule.ts";
 import { startupTaintWarnings } from "./startup-taints.ts";

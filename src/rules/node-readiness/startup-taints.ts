@@ -5,9 +5,8 @@ import { advice, type Finding, warned } from "../../cluster/finding.ts";
 import { tolerates } from "../../cluster/matching.ts";
 import { classOf, launchOf, runsOnLaunch } from "../../cluster/pools/pools.ts";
 import type { NodePool } from "../../objects/karpenter.ts";
-import type { Taint } from "../../objects/placement.ts";
-import { nearest } from "../../plumbing/spelling.ts";
-import { quote } from "../../plumbing/text.ts";
+import type { Taint } from "../../objects/labels.ts";
+import { nearest, quote } from "../../plumbing/text.ts";
 import { REMOVERS, type Removal, type Remover, removalBy } from "./removers.ts";
 
 /** People write these by analogy, but neither the secrets-store driver nor the VPC CNI removes a taint. */

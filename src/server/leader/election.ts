@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import { hasStatus } from "../../kube/api.ts";
-import { faultOf } from "../../kube/faults.ts";
 import { type Clock, sleep } from "../../plumbing/clock.ts";
+import { faultOf } from "../../plumbing/errors.ts";
 import { type Address, addressIn, type Lease, type LeaseClient } from "./lease.ts";
 
 /** How long the others wait for a leader that has stopped renewing. Markers stand still for about this long. */

@@ -3,8 +3,7 @@ import { hostname } from "node:os";
 import { z } from "zod";
 import { type Api, pathOf } from "../../kube/api.ts";
 import { LEASES, MANAGED_BY, NAME } from "../../kube/installation.ts";
-import { linesOf } from "../../kube/lines.ts";
-import { whileAlive, withQuery } from "../../kube/pages.ts";
+import { linesOf, whileAlive, withQuery } from "../../kube/pages.ts";
 import { parseAs } from "../../objects/unreadable.ts";
 
 /** What a leader that leaves tells its successor. The successor removes it. */

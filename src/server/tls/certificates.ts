@@ -1,4 +1,7 @@
 import { X509Certificate } from "node:crypto";
+import { EventEmitter } from "node:events";
+import type { Socket } from "node:net";
+import type { TLSSocket } from "node:tls";
 import type { KeyPair } from "./issue.ts";
 
 /** A certificate to serve, and the authorities that this replica's peers may have theirs from. */
@@ -21,12 +24,12 @@ export function isSignedBy(cert: string, authority: string): boolean {
 }
 
 /** The certificate in use, wherever it comes from. */
-export class Certificates {
+export class Certificates extends EventEmitter<{ change: [] }> {
   #current: Material;
   #previous: Material;
-  readonly #listeners = new Set<() => void>();
 
   constructor(first: Material) {
+    super();
     this.#current = first;
     this.#previous = first;
   }
@@ -35,16 +38,12 @@ export class Certificates {
     return this.#current;
   }
 
-  subscribe(listener: () => void): void {
-    this.#listeners.add(listener);
-  }
-
   update(next: Material): void {
     const { cert, key, authorities } = this.#current;
     if (next.cert === cert && next.key === key && next.authorities === authorities) return;
     if (next.cert !== cert) this.#previous = this.#current;
     this.#current = next;
-    for (const listener of this.#listeners) listener();
+    this.emit("change");
   }
 
   /**
@@ -63,4 +62,21 @@ export class Certificates {
       splitPem(this.#current.authorities).some((authority) => isSignedBy(peer.toString(), authority))
     );
   }
+}
+
+/**
+ * Lets in callers with a certificate from the client authority, and the other replicas. The handshake itself demands
+ * nothing, because the kubelet's probes have no certificate.
+ */
+export function knownClients(certificates: Certificates): (socket: Socket) => boolean {
+  const verdicts = new WeakMap<Socket, boolean>();
+  return (socket) => {
+    const tls = socket as TLSSocket;
+    // A resumed session counts as authorized even if it never showed a certificate.
+    const check = (peer = tls.getPeerX509Certificate()): boolean =>
+      peer !== undefined && (tls.authorized || certificates.isReplica(peer));
+    const verdict = verdicts.get(socket) ?? check();
+    verdicts.set(socket, verdict);
+    return verdict;
+  };
 }

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { hasStatus } from "../../kube/api.ts";
-import { faultOf } from "../../kube/faults.ts";
-import { messageOf } from "../../objects/unreadable.ts";
+import { faultOf, messageOf } from "../../plumbing/errors.ts";
 import type { Material } from "./certificates.ts";
+import { readCertificate } from "./files.ts";
 
 export interface CertificateSource<T = Material> {
   /** Polled and not watched: a mounted Secret changes by a swap of links, which file watchers miss. */
@@ -51,4 +51,31 @@ export async function keepCurrent<T>(
   signal: AbortSignal,
 ): Promise<void> {
   for await (const material of loadsOf(source, log, signal)) inUse.update(material);
+}
+
+/** The file of `--client-ca`. It is followed apart from the certificate, so that a fault in one stops only itself. */
+export class ClientAuthority {
+  readonly #file: string;
+  #current: string;
+
+  constructor(file: string) {
+    this.#file = file;
+    this.#current = readCertificate(file);
+  }
+
+  /** PEM. */
+  get current(): string {
+    return this.#current;
+  }
+
+  /** Resolves when `signal` is aborted. */
+  follow(onChange: () => void, log: Logger, signal: AbortSignal): Promise<void> {
+    const update = (next: string): void => {
+      if (next === this.#current) return;
+      this.#current = next;
+      onChange();
+      log.info({ file: this.#file }, "loaded the client authority");
+    };
+    return keepCurrent({ update }, { pollMs: 1000, load: async () => readCertificate(this.#file) }, log, signal);
+  }
 }

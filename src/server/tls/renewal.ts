@@ -1,5 +1,5 @@
 import { expiryOf, isSignedBy, type Material, splitPem } from "./certificates.ts";
-import { covers } from "./development.ts";
+import { covers } from "./files.ts";
 import { issueAuthority, issueServing } from "./issue.ts";
 
 /** All that the Secret holds. The newest authority stands first in `authorities`, and `authorityKey` is its key. */
