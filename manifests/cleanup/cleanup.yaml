@@ -202,7 +202,7 @@ spec:
         kubernetes.io/os: linux
       containers:
         - name: cleanup
-          image: slotkeeper:0.1.0
+          image: slotkeeper:0.3.0
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -462,7 +462,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
       containers:
         - name: slotkeeper
-          image: slotkeeper:0.1.0
+          image: slotkeeper:0.3.0
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -575,7 +575,7 @@ spec:
               weight: 100
       containers:
         - name: watchdog
-          image: slotkeeper:0.1.0
+          image: slotkeeper:0.3.0
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

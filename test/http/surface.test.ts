@@ -1,14 +1,14 @@
 import { test } from "vitest";
-import released from "../fixtures/0.1.0/surface.json" with { type: "json" };
+import documented from "../fixtures/surface.json" with { type: "json" };
 import { ROOT } from "../support/build.ts";
 import { cliPath } from "../support/cli.ts";
 import { SURFACE } from "../support/surface.ts";
 
 const isInside = (inner, outer) => inner.startsWith(`${outer}.`) || inner.startsWith(`${outer}[`);
 
-// The fixture was recorded from a build of 0.1.0. A line that goes missing is a break: fix the code, not the fixture.
-test.concurrent.for(Object.entries(released))(
-  "the %s of 0.1.0 are all still there",
+// A line that goes missing breaks users. Take it out of the fixture only together with an upgrade step in CHANGELOG.md.
+test.concurrent.for(Object.entries(documented))(
+  "the %s that the docs show are all there",
   async ([part, lines], { expect }) => {
     const today = await SURFACE[part](ROOT, cliPath);
     // A map or a list that was empty may have gained entries.

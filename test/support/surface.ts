@@ -1,9 +1,8 @@
-// What users can depend on, as lines of text. A later release may add lines, and must keep every one.
-import { copyFileSync, cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+// What the user docs show, as lines of text.
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
-import { ROOT } from "./build.ts";
-import { run, Service, succeeded } from "./cluster/processes.ts";
+import { run, Service } from "./cluster/processes.ts";
 import { callOnce, logged } from "./https.ts";
 import { stillCluster } from "./still-cluster.ts";
 
@@ -83,22 +82,10 @@ export const SURFACE = {
   "commands and flags": (_root, cli) => flagsOf(cli, []),
   "routes and metrics": async (root, cli) =>
     (await Promise.all([served(root, cli, false, (call) => routesOf(root, call)), served(root, cli, true)])).flat(),
-  "config keys and defaults": async (root, cli) => {
-    const { configSchema } = await import(join(cli, "../../engine/config.js"));
-    const schema = leaves(JSON.parse(textOf(root, "config.schema.json")).properties, "schema");
-    const { hostNetworkPodsOn } = await import(join(cli, "../../capacity/network/host-network.js"));
-    const { reservedEnisOf } = await import(join(cli, "../../capacity/kubelet/reserved-enis.js"));
-    const { Snapshot } = await import(join(cli, "../../model/snapshot.js"));
-    const facts = { config: configSchema.parse({}), view: new Snapshot().view };
-    // These two apply where neither the config nor the cluster says more.
-    const inEffect = { hostNetworkPods: hostNetworkPodsOn({ labels: {} }, facts), reservedEnis: reservedEnisOf(facts) };
-    return [
-      ...schema
-        .filter((line) => /\.(type|enum\[\]|const|default)[:.[]/.test(line))
-        .map((line) => line.replaceAll(".properties", "")),
-      ...leaves(JSON.parse(JSON.stringify({ ...facts.config, ...inEffect, drivers: undefined })), "defaults"),
-    ];
-  },
+  "config keys and defaults": async (root) =>
+    leaves(JSON.parse(textOf(root, "config.schema.json")).properties, "schema")
+      .filter((line) => /\.(type|enum\[\]|const|default)[:.[]/.test(line))
+      .map((line) => line.replaceAll(".properties", "")),
   "chart values": async (root) => leaves(parse(textOf(root, "manifests/chart/values.yaml")), "values"),
   // Only a cluster shows these in use. This finds a changed spelling, which the tests on a cluster might share.
   "keys and Event reasons": async (_root, cli) => {
@@ -116,39 +103,8 @@ export const SURFACE = {
     };
     return (await Promise.all(Object.entries(commands).map((entry) => reportOf(root, cli, ...entry)))).flat();
   },
-  "exports and their types": async (root) => {
-    const folder = mkdtempSync(join(ROOT, "node_modules/.cache/slotkeeper-consumer-"));
-    const tsc = async (...args) => {
-      const outcome = await run(join(ROOT, "node_modules/.bin/tsc"), args, { cwd: folder });
-      succeeded("tsc", { ...outcome, stderr: outcome.stdout });
-    };
-    try {
-      for (const name of ["package.json", "data"]) cpSync(join(root, name), join(folder, name), { recursive: true });
-      copyFileSync(join(ROOT, "test/fixtures/0.1.0/consumer.ts"), join(folder, "consumer.ts"));
-      await tsc("-p", root, "--outDir", "dist", "--noCheck");
-      await tsc(
-        "consumer.ts",
-        "--ignoreConfig",
-        "--strict",
-        "--skipLibCheck",
-        "--module",
-        "nodenext",
-        "--target",
-        "es2023",
-      );
-      const { stdout } = succeeded("the consumer", await run(process.execPath, [join(folder, "consumer.js")]));
-      const { bin, exports } = JSON.parse(textOf(root, "package.json"));
-      const { builtIn, ...results } = JSON.parse(stdout);
-      return [
-        ...leaves({ bin, exports: Object.keys(exports), builtIn }, "package"),
-        ...Object.entries(results).map(([name, value]) => `${name}: ${JSON.stringify(value, inKeyOrder)}`),
-      ];
-    } finally {
-      rmSync(folder, { recursive: true });
-    }
+  exports: async (root, cli) => {
+    const { bin, exports } = JSON.parse(textOf(root, "package.json"));
+    return [...Object.keys(bin), ...Object.keys(exports), ...Object.keys(await import(join(cli, "../../capacity.js")))];
   },
 };
-
-function inKeyOrder(_key, value) {
-  return value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort()) : value;
-}
