@@ -1,6 +1,7 @@
 import { problemsOf } from "../engine/causes.ts";
-import type { Ledger } from "../ledger/ledger.ts";
-import { sum } from "../ledger/resources.ts";
+import { entriesOf, type Ledger } from "../ledger/ledger.ts";
+import { type Entry, sum } from "../ledger/resources.ts";
+import { isSupply } from "../ledger/storage.ts";
 import { INSTANCE_TYPE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import { missingCarrier } from "../steering/no-carrier.ts";
@@ -43,6 +44,12 @@ function slotsOf(ledger: Ledger, scene: Scene): Slots | null {
   };
 }
 
+/** The bar shows slots and addresses. A node may offer none of a class, and any amount of what it does not report. */
+function isWorthShowing(entry: Entry): boolean {
+  if (isSupply(entry)) return entry.whenEmpty.free + entry.whenEmpty.disks.length > 0;
+  return entry.resource !== "slots" && entry.resource !== "addresses" && Number.isFinite(entry.left);
+}
+
 export function reportOnNode(node: Node, stuckPods: number, hasAllPods: boolean, scene: Scene): NodeReport {
   const { engine, evidence, now, config } = scene;
   const ledger = ledgerOn(node, scene);
@@ -55,7 +62,7 @@ export function reportOnNode(node: Node, stuckPods: number, hasAllPods: boolean,
     ready: node.ready,
     slots: hasAllPods ? slotsOf(ledger, scene) : null,
     addresses: Number.isFinite(addresses) ? addresses : null,
-    storage: ledger.storage.supplies.filter(({ whenEmpty }) => whenEmpty.free + whenEmpty.disks.length > 0),
+    resources: (hasAllPods ? entriesOf(ledger) : ledger.storage.entries).filter(isWorthShowing),
     stuckPods,
     problems: [...problemsOf(node, engine), ...diagnoseNode(node, scene), ...(missing?.facts.hasFix ? [missing] : [])],
   };

@@ -1,5 +1,5 @@
 import type { Finding } from "../cluster/finding.ts";
-import type { Supply } from "../ledger/storage.ts";
+import type { Entry } from "../ledger/resources.ts";
 import type { Pod } from "../objects/pod.ts";
 import type { Statement } from "./evidence-readers.ts";
 
@@ -42,7 +42,8 @@ export interface NodeReport {
   readonly slots: Slots | null;
   /** Null if unknown or unlimited. */
   readonly addresses: number | null;
-  readonly storage: readonly Supply[];
+  /** What its ledger holds beside slots and addresses. */
+  readonly resources: readonly Entry[];
   readonly stuckPods: number;
   readonly problems: readonly Finding[];
 }

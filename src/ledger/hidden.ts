@@ -1,15 +1,16 @@
 import { runsOnceStarted } from "../cluster/daemons.ts";
 import { type Facts, modeOf } from "../cluster/facts.ts";
-import { isOrphaned, type ResolvedClaim, volumesOn } from "../cluster/storage/claims.ts";
-import { type Demand, demandsIn, freeDisks, localClasses } from "../cluster/storage/classes.ts";
+import { isOrphaned, type ResolvedClaim } from "../cluster/storage/claims.ts";
+import { type Demand, demandsIn, localClasses } from "../cluster/storage/classes.ts";
+import { NONE } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import type { ClusterView } from "../store/view.ts";
-import type { Ledger } from "./ledger.ts";
+import { entriesOf, type Ledger } from "./ledger.ts";
 import { deadlineAfter } from "./needs.ts";
 import type { Moment } from "./reservations.ts";
-import { type Footprint, fits, footprint, sum } from "./resources.ts";
-import { hasSpaceFor, type Storage, supplyFor } from "./storage.ts";
+import { type Entry, type Footprint, footprint, RESOURCE_NAMES, type Resource, sum } from "./resources.ts";
+import { disksEntry } from "./storage.ts";
 import type { Mount } from "./tally.ts";
 
 /** Something that a pod needs of a node, and that the scheduler or the autoscaler does not count. */
@@ -28,8 +29,12 @@ export function hiddenRoom(own: Footprint, mounts: readonly Pick<Mount, "compani
 }
 
 /** Addresses count only where their own rule is enforced. */
-export function freeOn({ free }: Ledger, { config }: Facts): Footprint {
-  return modeOf(config, "node-addresses") === "enforce" ? free : { ...free, addresses: Number.POSITIVE_INFINITY };
+function counts(resource: Resource, { config }: Facts): boolean {
+  return resource !== "addresses" || modeOf(config, "node-addresses") === "enforce";
+}
+
+export function freeOn({ free }: Ledger, facts: Facts): Footprint {
+  return footprint((name) => (counts(name, facts) ? free[name] : Number.POSITIVE_INFINITY));
 }
 
 /** The claims that companions will make for their caches. */
@@ -56,29 +61,29 @@ export function storageNeeds(claims: readonly ResolvedClaim[], view: ClusterView
   return [...disks, ...demandsIn(claims, view).map((demand) => ({ kind: "space", demand }) as const)];
 }
 
-/** False where the node's figures are not known yet. */
-export function lacksSpace({ store, sizes }: Demand, storage: Storage, when: "now" | "empty" = "now"): boolean {
-  const supply = supplyFor(store, storage);
-  return supply !== undefined && !hasSpaceFor(sizes, when === "now" ? supply : supply.whenEmpty);
+/** The amounts that a need asks of each resource. */
+function amountsOf(need: HiddenNeed, facts: Facts): [Entry["resource"], readonly number[]][] {
+  if (need.kind === "space") return [[`bytes/${need.demand.store.name}`, need.demand.sizes]];
+  if (need.kind === "disks") return [[`disks/${need.className}`, [need.count]]];
+  return RESOURCE_NAMES.filter((name) => counts(name, facts)).map((name) => [name, [need.room[name]]]);
 }
 
-/** How many disks of a class a node has free. Undefined while none has appeared there, which they do after it is ready. */
-export function freeDisksOn(node: Node, className: string, view: ClusterView): number | undefined {
-  const volumes = volumesOn(node, view).filter(({ storageClass }) => storageClass === className);
-  const localClass = localClasses(view).get(className);
-  return localClass && (volumes.length > 0 || localClass.onDemand) ? freeDisks(localClass, volumes) : undefined;
+/** The first entry of the ledger that cannot hold the need. */
+export function entryLacking(need: HiddenNeed, ledger: Ledger, moment: Moment): Entry | undefined {
+  const entries = entriesOf(ledger);
+  // The scheduler keeps a pod's own claims off a node without such disks. It knows nothing of a companion's.
+  if (need.kind === "disks" && need.isForCache && moment.now >= deadlineAfter(ledger.node.createdAt)) {
+    entries.push(disksEntry({ name: need.className, perNode: 1, onDemand: false }, NONE));
+  }
+  for (const [name, amounts] of amountsOf(need, moment)) {
+    const entry = entries.find(({ resource }) => resource === name);
+    if (entry && !entry.holds(amounts)) return entry;
+  }
+  return undefined;
 }
 
 export function lacks(need: HiddenNeed, ledger: Ledger, moment: Moment): boolean {
-  if (need.kind === "room") return !fits(need.room, freeOn(ledger, moment));
-  if (need.kind === "space") return lacksSpace(need.demand, ledger.storage);
-  const { node } = ledger;
-  const free = freeDisksOn(node, need.className, moment.view);
-  // The scheduler keeps a pod's own claims off a node without such disks. It knows nothing of a companion's.
-  if (free === undefined) return need.isForCache && moment.now >= deadlineAfter(node.createdAt);
-  // Marked for more than it can ever have, each new node would have the autoscaler launch another.
-  const { onDemand, perNode = 0 } = localClasses(moment.view).get(need.className) ?? {};
-  return free < need.count && !(onDemand && free === perNode);
+  return entryLacking(need, ledger, moment) !== undefined;
 }
 
 /** Whether the autoscaler may have launched the node for this pod. Timestamps are in whole seconds. */

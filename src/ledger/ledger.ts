@@ -12,28 +12,33 @@ import { asCompanion } from "./companions.ts";
 import { believedNeed, deadlineAfter, identityOf, isPlain, keptUntil, needOf, timeOfPods } from "./needs.ts";
 import type { Moment, Reservation } from "./reservations.ts";
 import {
+  amount,
   capacityOf,
+  type Entry,
+  exceeds,
   type Footprint,
   figure,
   fits,
   footprintOf,
+  isScheduled,
   plus,
+  RESOURCE_NAMES,
   type Resource,
   sum,
   totalOf,
 } from "./resources.ts";
-import { type Storage, storageOf } from "./storage.ts";
+import { type Storage, storageOf, sumOf } from "./storage.ts";
 import { type Need, type Tally, tally, unshared, withCompanions } from "./tally.ts";
 
 /** A need, and its pod if the cache shows that. */
-export interface Entry {
+interface Occupant {
   readonly need: Need;
   readonly pod: Pod | undefined;
 }
 
 /** The pods on a node, and the bindings that were just allowed there. */
-export interface OnNode {
-  readonly entries: readonly Entry[];
+interface OnNode {
+  readonly occupants: readonly Occupant[];
   /** The bound pods that neither need a companion nor are one, which is most. */
   readonly plain: readonly Pod[];
   readonly boundDaemons: readonly Pod[];
@@ -41,14 +46,14 @@ export interface OnNode {
   readonly unboundDaemons: readonly Pod[];
 }
 
-export function podsOnNode(
+function podsOnNode(
   node: Node,
   reservations: readonly Reservation[],
   asking: string | undefined,
   facts: Facts,
 ): OnNode {
   const { view } = facts;
-  const entries: Entry[] = [];
+  const occupants: Occupant[] = [];
   const plain: Pod[] = [];
   const boundDaemons: Pod[] = [];
   const unboundDaemons = new Map<string, Pod>();
@@ -58,7 +63,7 @@ export function podsOnNode(
     const cached = view.get("Pod", key);
     const pod = cached && identityOf(cached) === need.uid ? cached : undefined;
     // The watches run apart: a pod can show as bound while its claim still shows as unbound, or not at all.
-    entries.push({ need: pod?.nodeName ? { ...needOf(pod, facts), mounts: need.mounts } : need, pod });
+    occupants.push({ need: pod?.nodeName ? { ...needOf(pod, facts), mounts: need.mounts } : need, pod });
     if (pod) reserved.add(pod);
     if (pod && isDaemon(pod, view)) boundDaemons.push(pod);
     if (!pod && daemon) boundDaemons.push(daemon);
@@ -68,14 +73,14 @@ export function podsOnNode(
     if (reserved.has(pod)) continue;
     if (pod.nodeName !== undefined) {
       if (isPlain(pod)) plain.push(pod);
-      else entries.push({ need: believedNeed(pod, node, facts), pod });
+      else occupants.push({ need: believedNeed(pod, node, facts), pod });
       if (isDaemon(pod, view)) boundDaemons.push(pod);
     } else if (identityOf(pod) !== asking) {
-      if (asCompanion(driversOf(facts), pod)) entries.push({ need: { ...needOf(pod, facts), placed: false }, pod });
+      if (asCompanion(driversOf(facts), pod)) occupants.push({ need: { ...needOf(pod, facts), placed: false }, pod });
       else if (isDueOn(pod, node, view)) unboundDaemons.set(`${pod.namespace}/${pod.owner?.name}`, pod);
     }
   }
-  return { entries, plain, boundDaemons, unboundDaemons: [...unboundDaemons.values()] };
+  return { occupants, plain, boundDaemons, unboundDaemons: [...unboundDaemons.values()] };
 }
 
 export const LEDGER_READS: readonly Kind[] = [
@@ -111,7 +116,7 @@ export interface Ledger extends Tally {
   /** No more than `free`, whichever bindings fall through and whatever is shared. Undefined while room is kept for pods to come. */
   readonly surelyFree: Footprint | undefined;
   readonly onlyDaemons: boolean;
-  /** Its bytes, which are a resource for each StorageClass, and so no row of the table. */
+  /** The entries of its StorageClasses. `entriesOf` lists them with those of the footprints. */
   readonly storage: Storage;
   /** When this changes by the passing of time alone. */
   readonly changesAt: number;
@@ -135,8 +140,8 @@ function daemonsToCome(node: Node, bound: readonly Pod[], unbound: readonly Pod[
 }
 
 /** The needs that room is kept for. A pod past its deadline keeps its own, and a companion with no such pod has none. */
-function keptOf(entries: readonly Entry[], lapsed: (position: number) => boolean): Need[] {
-  const kept = entries.flatMap(({ need }, position) => {
+function keptOf(occupants: readonly Occupant[], lapsed: (position: number) => boolean): Need[] {
+  const kept = occupants.flatMap(({ need }, position) => {
     if (!lapsed(position)) return need;
     return need.placed ? { ...need, mounts: NONE } : [];
   });
@@ -171,23 +176,26 @@ function knownAddresses(node: Node, pods: number, moment: Moment): NodeAddresses
 }
 
 /** What the pods would take if each volume brought one more companion. */
-function mostTaken(plain: readonly Pod[], entries: readonly Entry[]): Footprint {
-  return entries.reduce((total, { need }) => withCompanions(plus(total, need.footprint), need.mounts), totalOf(plain));
+function mostTaken(plain: readonly Pod[], occupants: readonly Occupant[]): Footprint {
+  return occupants.reduce(
+    (total, { need }) => withCompanions(plus(total, need.footprint), need.mounts),
+    totalOf(plain),
+  );
 }
 
 /** The ledger of a node. `candidate` is a pod that asks to be bound there, and is left out. */
 export function ledgerOf(node: Node, moment: Moment, candidate?: Pod): Ledger {
   const asking = candidate && identityOf(candidate);
   const reservations = moment.reservations.on(node.name, moment.now).filter(({ need }) => need.uid !== asking);
-  const { entries, plain, boundDaemons, unboundDaemons } = podsOnNode(node, reservations, asking, moment);
-  const addresses = knownAddresses(node, plain.length + entries.length, moment);
+  const { occupants, plain, boundDaemons, unboundDaemons } = podsOnNode(node, reservations, asking, moment);
+  const addresses = knownAddresses(node, plain.length + occupants.length, moment);
   const capacity = capacityOf({ ...node.allocatable, addresses: addresses?.count });
   const besideDaemons = plus(capacity, totalOf(boundDaemons), -1);
 
-  const all = tally(entries.map(({ need }) => need));
-  const deadlines = entries.map(({ need, pod }) => keptUntil(need, pod, besideDaemons, moment));
+  const all = tally(occupants.map(({ need }) => need));
+  const deadlines = occupants.map(({ need, pod }) => keptUntil(need, pod, besideDaemons, moment));
   const isDue = all.unserved.size > 0;
-  const needs = keptOf(entries, (position) => isDue && (deadlines[position] ?? 0) <= timeOfPods(moment));
+  const needs = keptOf(occupants, (position) => isDue && (deadlines[position] ?? 0) <= timeOfPods(moment));
   const { owed, shareable } = isDue ? tally(needs) : all;
   const placed = plus(totalOf(plain), all.placed);
 
@@ -220,7 +228,7 @@ export function ledgerOf(node: Node, moment: Moment, candidate?: Pod): Ledger {
     daemons,
     queued,
     free: plus(capacity, sum([placed, owed, daemons, queued]), -1),
-    surelyFree: toCome.length + queue.length > 0 ? undefined : plus(capacity, mostTaken(plain, entries), -1),
+    surelyFree: toCome.length + queue.length > 0 ? undefined : plus(capacity, mostTaken(plain, occupants), -1),
     onlyDaemons: boundDaemons.length === plain.length + needs.length,
     storage,
     changesAt: ends.reduce((first, end) => (end > moment.now ? Math.min(first, end) : first), Number.POSITIVE_INFINITY),
@@ -239,4 +247,20 @@ export function explainFree(ledger: Ledger, resource: Resource): string {
     .filter(([footprint]) => footprint[resource] > 0)
     .map(([footprint, what]) => ` - ${figure(resource, footprint[resource])} ${what}`);
   return figure(resource, ledger.capacity[resource]) + taken.join("");
+}
+
+export function rowOf(ledger: Ledger, resource: Resource): Entry {
+  const left = ledger.free[resource];
+  return {
+    resource,
+    scheduled: isScheduled(resource),
+    left,
+    holds: (amounts) => !exceeds(sumOf(amounts), left),
+    describe: () => `${amount(resource, Math.max(0, left))} free (${explainFree(ledger, resource)})`,
+  };
+}
+
+/** All that a ledger holds. A class has no entry while the node's figure for it is not known. */
+export function entriesOf(ledger: Ledger): Entry[] {
+  return [...RESOURCE_NAMES.map((resource) => rowOf(ledger, resource)), ...ledger.storage.entries];
 }

@@ -29,7 +29,7 @@ interface Row {
   readonly label: { readonly word: string; readonly suffix: string; readonly unit: number; readonly most: number };
 }
 
-/** Everything that a ledger counts. CPU is in millicores, and memory in bytes. */
+/** What every pod takes of its node. CPU is in millicores, and memory in bytes. */
 export const RESOURCES = {
   slots: {
     ofPod: (): number => 1,
@@ -76,6 +76,19 @@ export const RESOURCE_NAMES = Object.keys(RESOURCES) as readonly Resource[];
 /** An amount of each resource: room on a node, taken or offered. */
 export type Footprint = Readonly<Record<Resource, number>>;
 
+/** What a node has left of one named resource: a row of the table, or the disks or the bytes of a StorageClass. */
+export interface Entry {
+  readonly resource: Resource | `${"disks" | "bytes"}/${string}`;
+  readonly className?: string;
+  readonly scheduled?: boolean;
+  /** Negative where the node is overdrawn. */
+  readonly left: number;
+  /** Whether these amounts, smallest first, fit together and each whole. */
+  holds(amounts: readonly number[]): boolean;
+  /** `2 slots free (27 - 25 placed)`. */
+  describe(): string;
+}
+
 // `footprint`, `plus` and `fits` name each row: they run for every pod and type, and a loop is several times slower.
 export function footprint(amountOf: (resource: Resource, row: Row) => number): Footprint {
   const { slots, addresses, cpu, memory } = RESOURCES;
@@ -120,7 +133,7 @@ export function sum(footprints: readonly Footprint[]): Footprint {
 }
 
 /** As in the scheduler, asking for none of something fits even an overdrawn node. */
-function exceeds(need: number, free: number): boolean {
+export function exceeds(need: number, free: number): boolean {
   return need > 0 && need > free;
 }
 

@@ -1,19 +1,22 @@
 import { mayRunDrivers } from "../cluster/daemons.ts";
 import { runsOn } from "../cluster/matching.ts";
-import { claimsOf, podsSelecting, volumesOn } from "../cluster/storage/claims.ts";
-import { demandsIn, localStores, type Store } from "../cluster/storage/classes.ts";
+import { claimsOf, podsSelecting, type ResolvedClaim, volumesOn } from "../cluster/storage/claims.ts";
+import type { Demand, LocalClass } from "../cluster/storage/classes.ts";
+import { demandsIn, freeDisks, localClasses, localStores, type Store } from "../cluster/storage/classes.ts";
 import { NONE } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
 import { isWaiting, type Pod } from "../objects/pod.ts";
-import { parseUnits } from "../objects/quantity.ts";
+import { formatSize, parseUnits } from "../objects/quantity.ts";
 import type { Volume } from "../objects/storage.ts";
+import { counted } from "../plumbing/text.ts";
 import { topologiesOf } from "../store/indexes.ts";
 import type { ClusterView } from "../store/view.ts";
 import { deadlineAfter, identityOf, timeOfPods } from "./needs.ts";
 import type { Moment } from "./reservations.ts";
+import type { Entry } from "./resources.ts";
 
 /** Room for the volumes of one class. */
-export interface Space {
+interface Space {
   /** The sizes of volumes that are made and unclaimed, smallest first. */
   readonly disks: readonly number[];
   /** The bytes from which a provisioner can make more, and the most that one of them can have. */
@@ -23,8 +26,8 @@ export interface Space {
   readonly addsUp: boolean;
 }
 
-/** One class's entry in a node's ledger. */
-export interface Supply extends Space {
+/** The entry for the bytes of one class. */
+export interface Supply extends Space, Entry {
   readonly store: Store;
   /** The bytes of volumes that are claimed. */
   readonly used: number;
@@ -36,18 +39,18 @@ export interface Supply extends Space {
 
 export interface Storage {
   /** Only of the classes for which the node's figures are known. */
-  readonly supplies: readonly Supply[];
+  readonly entries: readonly Entry[];
   readonly changesAt: number;
 }
 
-const NO_STORAGE: Storage = { supplies: NONE, changesAt: Number.POSITIVE_INFINITY };
+const NO_STORAGE: Storage = { entries: NONE, changesAt: Number.POSITIVE_INFINITY };
 
 export function sumOf(sizes: readonly number[]): number {
   return sizes.reduce((total, size) => total + size, 0);
 }
 
 /** As the volume binder does, each claim takes the smallest disk that holds it, and the others are provisioned. */
-export function hasSpaceFor(sizes: readonly number[], { disks, free, largest, addsUp }: Space): boolean {
+function hasSpaceFor(sizes: readonly number[], { disks, free, largest, addsUp }: Space): boolean {
   let next = 0;
   const toMake = sizes.filter((size) => {
     while ((disks[next] ?? Number.POSITIVE_INFINITY) < size) next++;
@@ -55,6 +58,57 @@ export function hasSpaceFor(sizes: readonly number[], { disks, free, largest, ad
   });
   if (toMake.length === 0) return true;
   return free > 0 && toMake.every((size) => size <= largest) && (!addsUp || sumOf(toMake) <= free);
+}
+
+const MOST_LISTED = 4;
+
+export function listedSizes(sizes: readonly number[], separator: string): string {
+  const largest = sizes.slice(-MOST_LISTED).reverse().map(formatSize);
+  return [...largest, ...(sizes.length > MOST_LISTED ? ["..."] : [])].join(separator);
+}
+
+type Bytes = Omit<Supply, keyof Entry>;
+
+/** `20Gi free (100Gi - 40Gi used - 40Gi being provisioned)`, or `2 free disks (400Gi, 50Gi)`. */
+function describeSupply({ store, disks, free, largest, used, pending }: Bytes): string {
+  const sized = disks.filter(Number.isFinite);
+  const whole = counted(disks.length, "free disk") + (sized.length > 0 ? ` (${listedSizes(sized, ", ")})` : "");
+  if (store.isStatic) return whole;
+  if (!Number.isFinite(free)) return `room for volumes of up to ${formatSize(largest)}`;
+  const taken = [used > 0 && `${formatSize(used)} used`, pending > 0 && `${formatSize(pending)} being provisioned`];
+  const sum = [formatSize(free + used + pending), ...taken.filter(Boolean)];
+  return [
+    `${formatSize(free)} free${sum.length > 1 ? ` (${sum.join(" - ")})` : ""}`,
+    largest < free && `at most ${formatSize(largest)} in one volume`,
+    disks.length > 0 && whole,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+function bytesEntry(bytes: Bytes): Supply {
+  return {
+    ...bytes,
+    resource: `bytes/${bytes.store.name}`,
+    className: bytes.store.name,
+    left: bytes.free + sumOf(bytes.disks),
+    holds: (sizes) => hasSpaceFor(sizes, bytes),
+    describe: () => describeSupply(bytes),
+  };
+}
+
+/** The entry for a class that has a count, given the node's volumes of it. */
+export function disksEntry(localClass: LocalClass, volumes: readonly Volume[]): Entry {
+  const { name, onDemand, perNode } = localClass;
+  const left = freeDisks(localClass, volumes);
+  return {
+    resource: `disks/${name}`,
+    className: name,
+    left,
+    // Marked for more than it can ever have, each new node would have the autoscaler launch another.
+    holds: (counts) => sumOf(counts) <= left || (onDemand && left === perNode),
+    describe: () => counted(Math.max(0, left), "free disk"),
+  };
 }
 
 type Figure = Pick<Space, "free" | "largest">;
@@ -91,10 +145,9 @@ function growthOf({ name, claim, size }: Volume, view: ClusterView): number {
 }
 
 /** `coming` is the bytes that each pod is being given. */
-function supplyOf(store: Store, node: Node, coming: readonly number[], { view, now }: Moment): Supply | undefined {
-  const volumes = volumesOn(node, view).filter(
-    (each) => localStores(view).get(each.storageClass)?.group === store.group,
-  );
+function bytesOf(store: Store, node: Node, coming: readonly number[], { view, now }: Moment): Bytes | undefined {
+  const stores = localStores(view);
+  const volumes = volumesOn(node, view).filter(({ storageClass }) => stores.get(storageClass)?.group === store.group);
   const isFree = ({ claim, deleting }: Volume): boolean => claim === undefined && !deleting;
   const disks = sizesOf(volumes.filter((volume) => isFree(volume) && volume.storageClass === store.name));
   const used = sumOf(volumes.map((volume) => (isFree(volume) ? 0 : (volume.size ?? 0))));
@@ -124,28 +177,40 @@ function supplyOf(store: Store, node: Node, coming: readonly number[], { view, n
 /** The local storage of a node. `candidate` is a pod that asks for some, and is left out. */
 export function storageOf(node: Node, moment: Moment, candidate?: Pod): Storage {
   const { view, now } = moment;
-  const stores = localStores(view);
-  if (stores.size === 0) return NO_STORAGE;
+  const [classes, stores] = [localClasses(view), localStores(view)];
+  if (classes.size + stores.size === 0) return NO_STORAGE;
   // Anyone can annotate a claim, and one that is never provisioned must not keep its bytes for good.
   const keptUntil = ({ createdAt }: Pod): number => deadlineAfter(Math.max(createdAt, node.createdAt));
   const pods = podsProvisioning(node, moment).filter(
     (pod) => keptUntil(pod) > timeOfPods(moment) && (!candidate || identityOf(pod) !== identityOf(candidate)),
   );
-  const demands = pods.flatMap((pod) =>
-    demandsIn(
-      claimsOf(pod, view).filter(({ bound }) => !bound),
-      view,
-    ),
-  );
+  const unbound = (pod: Pod): ResolvedClaim[] => claimsOf(pod, view).filter(({ bound }) => !bound);
+  const demands = pods.flatMap((pod) => demandsIn(unbound(pod), view));
   const supplies = [...stores.values()].flatMap((store) => {
     const coming = demands.flatMap((demand) => (demand.store.group === store.group ? demand.total : []));
-    return supplyOf(store, node, coming, moment) ?? [];
+    return bytesOf(store, node, coming, moment) ?? [];
+  });
+  const volumes = volumesOn(node, view);
+  const disks = [...classes.values()].flatMap((localClass) => {
+    const own = volumes.filter(({ storageClass }) => storageClass === localClass.name);
+    // A node's disks appear after it is ready.
+    return own.length > 0 || localClass.onDemand ? disksEntry(localClass, own) : [];
   });
   const allowed = moment.selections?.on(node.name, now) ?? NONE;
   const ends = [deadlineAfter(node.createdAt), ...pods.map(keptUntil), ...allowed.map(({ expiresAt }) => expiresAt)];
-  return { supplies, changesAt: Math.min(...ends.filter((end) => end > now)) };
+  return { entries: [...disks, ...supplies.map(bytesEntry)], changesAt: Math.min(...ends.filter((end) => end > now)) };
 }
 
-export function supplyFor({ name }: Store, { supplies }: Storage): Supply | undefined {
-  return supplies.find(({ store }) => store.name === name);
+export function isSupply(entry: Entry): entry is Supply {
+  return "store" in entry;
+}
+
+export function supplyFor({ name }: Store, { entries }: Storage): Supply | undefined {
+  return entries.filter(isSupply).find(({ className }) => className === name);
+}
+
+/** Whether the node would lack the space even without any claim. False where its figures are not known yet. */
+export function isTooLarge({ store, sizes }: Demand, storage: Storage): boolean {
+  const supply = supplyFor(store, storage);
+  return supply !== undefined && !hasSpaceFor(sizes, supply.whenEmpty);
 }

@@ -4,8 +4,8 @@ import type { Facts } from "../cluster/facts.ts";
 import { type Finding, noted, refused, subjectOf } from "../cluster/finding.ts";
 import { isPlaceholder, isSureCompanion } from "../ledger/companions.ts";
 import { mayBeLaunchedFor } from "../ledger/hidden.ts";
-import { explainFree } from "../ledger/ledger.ts";
-import { amount, type Footprint, figure, type Resource, shortfalls } from "../ledger/resources.ts";
+import { rowOf } from "../ledger/ledger.ts";
+import { type Footprint, figure, type Resource, shortfalls } from "../ledger/resources.ts";
 import { unshared, withCompanions } from "../ledger/tally.ts";
 import { SYSTEM_CRITICAL } from "../objects/pod.ts";
 import type { Binding, Context } from "./rule.ts";
@@ -61,7 +61,7 @@ function explainShortfall(binding: Binding, resource: Resource): string {
   const companions = mounts.length === 1 ? "1 companion" : `${mounts.length} companions`;
   const who = mounts.length > 0 ? `with its ${companions} (${drivers}) the pod` : "the pod";
   return (
-    `Node ${JSON.stringify(node.name)} has ${amount(resource, Math.max(0, ledger.free[resource]))} free ` +
-    `(${explainFree(ledger, resource)}), and ${who} needs ${figure(resource, roomWanted(binding)[resource])}.`
+    `Node ${JSON.stringify(node.name)} has ${rowOf(ledger, resource).describe()}, ` +
+    `and ${who} needs ${figure(resource, roomWanted(binding)[resource])}.`
   );
 }

@@ -9,14 +9,13 @@ import {
   cameAfter,
   type HiddenNeed,
   lacks,
-  lacksSpace,
   mayBeLaunchedFor,
   storageNeeds,
   wantingVolumes,
 } from "../ledger/hidden.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { deadlineAfter, mountsOf } from "../ledger/needs.ts";
-import { podsProvisioning } from "../ledger/storage.ts";
+import { isTooLarge, podsProvisioning } from "../ledger/storage.ts";
 import { unshared } from "../ledger/tally.ts";
 import { NO_LABELS, NONE } from "../objects/fields.ts";
 import type { Labels } from "../objects/labels.ts";
@@ -64,7 +63,7 @@ export function markersFor(node: Node, engine: Engine): Map<string, string> {
  */
 export function podsAdmitted({ node, storage }: Ledger, context: Context): Pod[] {
   const inVain = [...markersInUse(context)].flatMap(([marker, [need, ...others]]) =>
-    need?.kind === "space" && others.length === 0 && lacksSpace(need.demand, storage, "empty")
+    need?.kind === "space" && others.length === 0 && isTooLarge(need.demand, storage)
       ? [...context.view.find("waitingPodsByMarker", marker)].filter((pod) => cameAfter(pod, node, context))
       : [],
   );

@@ -5,6 +5,7 @@ import { configSchema } from "../../src/engine/config.ts";
 import { objections } from "../../src/engine/verdict.ts";
 import { Input } from "../../src/input/input.ts";
 import { check } from "../../src/repository/check.ts";
+import { text } from "../support/doctor.ts";
 import {
   ago,
   carrier,
@@ -309,6 +310,26 @@ describe("doctor", () => {
     expect(nodes[0].storage).toMatchObject([
       { storageClass: "thin", usedBytes: 80 * 2 ** 30, freeBytes: 20 * 2 ** 30 },
     ]);
+  });
+
+  test("lists every resource of a node's ledger, and a static class once", () => {
+    const counted = storageClass("counted", {
+      provisioner: "example.com",
+      annotations: { "slotkeeper.io/volumes-per-node": "3" },
+    });
+    const { cluster, engine } = world([host(), counted, storageClass("thin"), made("small", "50Gi")]);
+    const examined = examine({ cluster, config: engine.config, now: NOW });
+    expect(JSON.parse(renderJson(examined)).nodes[0].resources).toEqual([
+      { name: "cpu", free: 4000 },
+      { name: "memory", free: 8 * 2 ** 30 },
+      { name: "disks/counted", free: 3 },
+      { name: "disks/thin", free: 1 },
+      { name: "bytes/thin", free: 50 * 2 ** 30 },
+    ]);
+    const lines = (all) => text(examined, all).match(/^ {2}a[,:].*/gm);
+    const ofClasses = ["  a, class counted: 3 free disks", "  a, class thin: 1 free disk (50Gi)"];
+    expect(lines(false)).toEqual(ofClasses);
+    expect(lines(true)).toEqual(["  a: 4000m CPU free (4000m)", "  a: 8192Mi memory free (8192Mi)", ...ofClasses]);
   });
 
   test("explains a free disk that is too small", () => {

@@ -1,14 +1,15 @@
 import { catalogOf, type InstanceType } from "../../ec2/catalog.ts";
 import { canonicalKey, isTypeLabel, LAUNCH_LABELS, labelOf } from "../../ec2/labels.ts";
-import type { Launch, ValueSet } from "../../ec2/requirements.ts";
 import {
   asRequirements,
   EVERYTHING,
   intersect,
   isEmpty,
+  type Launch,
   launchableTypes,
   setOf,
   setsOf,
+  type ValueSet,
 } from "../../ec2/requirements.ts";
 import { classNameOf, type NodeClass, type NodePool } from "../../objects/karpenter.ts";
 import type { Labels, Placement, Taint } from "../../objects/labels.ts";

@@ -1,8 +1,6 @@
-import type { Finding } from "../../cluster/finding.ts";
-import { textOf, textOfFix } from "../../cluster/finding.ts";
+import { type Finding, textOf, textOfFix } from "../../cluster/finding.ts";
 import type { Report, Waiting, WaitingPod } from "../../diagnose/report.ts";
-import type { Supply } from "../../ledger/storage.ts";
-import { sumOf } from "../../ledger/storage.ts";
+import { isSupply, type Supply } from "../../ledger/storage.ts";
 
 function details({ code, facts, fixes }: Finding): object {
   return { code, facts, fixes };
@@ -31,14 +29,13 @@ function ofPool(finding: Finding): object {
   return { kind: subject?.kind, name: subject?.name, rule, message: textOf(finding), ...details(finding) };
 }
 
-function ofSupply({ store, used, pending, free, largest, disks }: Supply): object {
-  const [freeBytes, largestBytes] = [free + sumOf(disks), Math.max(largest, ...disks)];
+function ofSupply({ className, used, pending, left, largest, disks }: Supply): object {
   return {
-    storageClass: store.name,
+    storageClass: className,
     usedBytes: used,
     pendingBytes: pending,
-    freeBytes,
-    largestBytes,
+    freeBytes: left,
+    largestBytes: Math.max(largest, ...disks),
     freeDisks: disks,
   };
 }
@@ -55,7 +52,8 @@ export function renderJson(report: Report): string {
     warnings: report.warnings.map(ofPool),
     nodes: report.nodes.map((node) => ({
       ...node,
-      storage: node.storage.map(ofSupply),
+      resources: node.resources.map(({ resource, left }) => ({ name: resource, free: left })),
+      storage: node.resources.filter(isSupply).map(ofSupply),
       problems: node.problems.map(explanation),
     })),
   };

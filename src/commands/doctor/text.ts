@@ -1,11 +1,9 @@
-import type { Finding, Fix } from "../../cluster/finding.ts";
-import { asChoice, textOf } from "../../cluster/finding.ts";
+import { asChoice, type Finding, type Fix, textOf } from "../../cluster/finding.ts";
 import { titleOf } from "../../diagnose/causes/index.ts";
 import type { Report, Waiting } from "../../diagnose/report.ts";
 import { keyOf } from "../../objects/fields.ts";
 import { groupsOf } from "../../plumbing/groups.ts";
 import { age, counted, quote } from "../../plumbing/text.ts";
-import { describeSupply } from "../../rules/local-disks/wording.ts";
 import { printable } from "../terminal.ts";
 import { MOST_ROWS, nodeTable } from "./node-table.ts";
 import { capped, type Page, paragraph } from "./page.ts";
@@ -92,13 +90,16 @@ function poolLines(finding: Finding, page: Page): string[] {
   ];
 }
 
-function storageLines({ nodes }: Report, page: Page): string[] {
-  const having = nodes.filter(({ storage }) => storage.length > 0);
-  return capped(having, MOST_ROWS, page, ({ name, storage }) =>
-    storage.flatMap((supply) =>
-      paragraph("  ", `${name}, class ${supply.store.name}: ${describeSupply(supply)}`, page),
-    ),
-  );
+/** What the scheduler counts by itself is listed only on request. A static class reads the same by count and by size. */
+function resourceLines({ nodes }: Report, page: Page): string[] {
+  const listed = nodes.map(({ name, resources }) => {
+    const lines = resources
+      .filter(({ scheduled }) => page.all || !scheduled)
+      .map((entry) => `${name}${entry.className ? `, class ${entry.className}` : ""}: ${entry.describe()}`);
+    return lines.filter((line) => !lines.some((other) => other.startsWith(`${line} (`)));
+  });
+  const having = listed.filter((lines) => lines.length > 0);
+  return capped(having, MOST_ROWS, page, (lines) => [...new Set(lines)].flatMap((line) => paragraph("  ", line, page)));
 }
 
 function verdictOf(report: Report, { palette }: Page): string {
@@ -139,7 +140,7 @@ export function renderText(report: Report, page: Page): string {
     ...section(yellow("Waiting for another reason"), otherLines(named(report.otherPods), page)),
     ...section(yellow("Warnings"), ofPools(report.warnings)),
     ...section("Nodes, worst first", report.nodes.length > 0 ? nodeTable(report.nodes, page) : []),
-    ...section("Local storage", storageLines(report, page)),
+    ...section("Other resources", resourceLines(report, page)),
     ...section(
       "Notes",
       report.notes.flatMap((note) => paragraph("  - ", note, page)),

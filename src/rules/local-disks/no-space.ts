@@ -2,7 +2,6 @@ import { advice } from "../../cluster/finding.ts";
 import { runsOn } from "../../cluster/matching.ts";
 import { claimsOf, pinnedNode } from "../../cluster/storage/claims.ts";
 import { type Demand, demandsIn } from "../../cluster/storage/classes.ts";
-import { lacksSpace } from "../../ledger/hidden.ts";
 import { type Storage, type Supply, storageOf, supplyFor } from "../../ledger/storage.ts";
 import { ALL_KINDS } from "../../objects/kinds.ts";
 import { SELECTED_NODE } from "../../objects/labels.ts";
@@ -11,7 +10,7 @@ import { isWaiting, type Pod } from "../../objects/pod.ts";
 import { counted, quote } from "../../plumbing/text.ts";
 import { derived } from "../../store/view.ts";
 import type { Cause, Context, Explanation } from "../rule.ts";
-import { describeDemand, describeSupply, factsOfDemand } from "./wording.ts";
+import { describeDemand, factsOfDemand } from "./wording.ts";
 
 /** The nodes that a pod may run on, none of which has the space. */
 interface Shortage {
@@ -32,7 +31,7 @@ function shortageAmong(nodes: readonly Node[], demand: Demand, of: (node: Node) 
     const storage = of(node);
     const supply = supplyFor(demand.store, storage);
     // A new node may publish its capacity at any moment.
-    if (supply ? !lacksSpace(demand, storage) : !demand.store.isStatic) return undefined;
+    if (supply ? supply.holds(demand.sizes) : !demand.store.isStatic) return undefined;
     if (supply && (!best || most(supply) > most(best.supply))) best = { node, supply };
   }
   return best && { nodes: nodes.length, best };
@@ -78,7 +77,7 @@ export function explainShortage(pod: Pod, context: Context, isStatic: boolean): 
         : `Of the ${counted(shortage.nodes, "node")} that it may run on, ${quote(node.name)} has the most:`;
     const freeBytes = isStatic ? (supply.disks.at(-1) ?? 0) : supply.free;
     return {
-      message: `It needs ${describeDemand(demand)}. ${where} ${describeSupply(supply)}.`,
+      message: `It needs ${describeDemand(demand)}. ${where} ${supply.describe()}.`,
       facts: { ...factsOfDemand(demand), node: node.name, freeBytes },
       fixes: advice(fixFor(pod, tied)),
     };

@@ -1,50 +1,38 @@
 import { AUTOSCALER_READS } from "../../cluster/autoscalers.ts";
-import type { Finding } from "../../cluster/finding.ts";
-import { ALLOWED, refused } from "../../cluster/finding.ts";
+import { ALLOWED, type Finding, refused } from "../../cluster/finding.ts";
 import { claimsOf } from "../../cluster/storage/claims.ts";
 import type { HiddenNeed } from "../../ledger/hidden.ts";
-import {
-  cachesOf,
-  cameAfter,
-  freeDisksOn,
-  lacks,
-  lacksSpace,
-  storageNeeds,
-  wantingVolumes,
-} from "../../ledger/hidden.ts";
-import type { Ledger } from "../../ledger/ledger.ts";
-import { LEDGER_READS } from "../../ledger/ledger.ts";
-import { supplyFor } from "../../ledger/storage.ts";
+import { cachesOf, cameAfter, entryLacking, lacks, storageNeeds, wantingVolumes } from "../../ledger/hidden.ts";
+import { LEDGER_READS, type Ledger } from "../../ledger/ledger.ts";
+import { isSupply, isTooLarge } from "../../ledger/storage.ts";
 import { unshared } from "../../ledger/tally.ts";
 import { NONE } from "../../objects/fields.ts";
 import { SELECTED_NODE } from "../../objects/labels.ts";
-import { counted, quote } from "../../plumbing/text.ts";
-import type { ClusterView } from "../../store/view.ts";
+import { quote } from "../../plumbing/text.ts";
 import { DEADLINE_MS, isExempt } from "../room.ts";
 import type { Binding, Context, Rule } from "../rule.ts";
 import { noFreeDisk } from "./no-free-disk.ts";
 import { noLocalStorage } from "./no-space.ts";
 import { steer } from "./steer.ts";
 import { claimTooLarge } from "./too-large.ts";
-import { describeDemand, describeSupply, factsOfDemand } from "./wording.ts";
+import { describeDemand, factsOfDemand } from "./wording.ts";
 
-function refusalFor(need: HiddenNeed, { node, storage }: Ledger, whose: string, view: ClusterView): Finding[] {
-  const refuse = (code: string, has: string, needs: string, facts: Finding["facts"]): Finding[] => [
-    refused(code, `Node ${quote(node.name)} has ${has}, and ${whose} ${needs}.`, {
-      facts: { node: node.name, ...facts },
+function refusalFor(need: HiddenNeed, ledger: Ledger, whose: string, context: Context): Finding[] {
+  const entry = entryLacking(need, ledger, context);
+  if (!entry) return [];
+  const refuse = (code: string, of: string, needs: string, facts: Finding["facts"]): Finding[] => [
+    refused(code, `Node ${quote(ledger.node.name)} has ${entry.describe()}${of}, and ${whose} ${needs}.`, {
+      facts: { node: ledger.node.name, ...facts },
       deadlineMs: DEADLINE_MS,
     }),
   ];
   if (need.kind === "disks") {
-    const { className, count } = need;
-    const free = Math.max(0, freeDisksOn(node, className, view) ?? 0);
-    const has = `${counted(free, "free disk")} of StorageClass ${quote(className)}`;
-    return refuse(noFreeDisk.code, has, String(count), { storageClass: className, needed: count, free });
+    const facts = { storageClass: need.className, needed: need.count, free: Math.max(0, entry.left) };
+    return refuse(noFreeDisk.code, ` of StorageClass ${quote(need.className)}`, String(need.count), facts);
   }
-  const supply = need.kind === "space" && supplyFor(need.demand.store, storage);
-  if (!supply) return [];
-  const facts = { ...factsOfDemand(need.demand), freeBytes: supply.free };
-  return refuse(noLocalStorage.code, describeSupply(supply), describeDemand(need.demand), facts);
+  if (need.kind !== "space" || !isSupply(entry)) return [];
+  const facts = { ...factsOfDemand(need.demand), freeBytes: entry.free };
+  return refuse(noLocalStorage.code, "", describeDemand(need.demand), facts);
 }
 
 /**
@@ -56,11 +44,11 @@ function guardSelection({ pod, node, ledger }: Binding, context: Context): reado
   const claims = wantingVolumes(claimsOf(pod, view), view);
   if (claims.some(({ annotations }) => annotations?.[SELECTED_NODE])) return ALLOWED;
   const isInVain = (need: HiddenNeed): boolean =>
-    need.kind === "space" && cameAfter(pod, node, context) && lacksSpace(need.demand, ledger.storage, "empty");
+    need.kind === "space" && cameAfter(pod, node, context) && isTooLarge(need.demand, ledger.storage);
   const short = storageNeeds(claims, view).find(
     (need) => lacks(need, ledger, context) && context.steers(pod, node, need) && !isInVain(need),
   );
-  return short ? refusalFor(short, ledger, "the pod needs", view) : ALLOWED;
+  return short ? refusalFor(short, ledger, "the pod needs", context) : ALLOWED;
 }
 
 /** A companion claims its cache only after its workload is bound, and can then go to no other node. */
@@ -77,9 +65,7 @@ function guardCaches(binding: Binding, context: Context): readonly Finding[] {
   const short = storageNeeds(cachesOf([...own, ...owed.values()]), context.view).find((each) =>
     lacks(each, ledger, context),
   );
-  return short
-    ? refusalFor(short, ledger, "with this pod, the caches of companions to come need", context.view)
-    : ALLOWED;
+  return short ? refusalFor(short, ledger, "with this pod, the caches of companions to come need", context) : ALLOWED;
 }
 
 export const localDisks: Rule = {

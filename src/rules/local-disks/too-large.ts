@@ -2,9 +2,9 @@ import { hasClusterAutoscaler } from "../../cluster/autoscalers.ts";
 import { advice, warned } from "../../cluster/finding.ts";
 import { claimsOf, pinnedNode } from "../../cluster/storage/claims.ts";
 import { type Demand, demandsIn, localStores, SIZE_PER_NODE } from "../../cluster/storage/classes.ts";
-import { cameAfter, lacksSpace } from "../../ledger/hidden.ts";
+import { cameAfter } from "../../ledger/hidden.ts";
 import { footprintOf } from "../../ledger/resources.ts";
-import { storageOf, sumOf, supplyFor } from "../../ledger/storage.ts";
+import { isTooLarge, storageOf, sumOf, supplyFor } from "../../ledger/storage.ts";
 import { INSTANCE_TYPE, NODE_POOL } from "../../objects/labels.ts";
 import { isWaiting, type Pod } from "../../objects/pod.ts";
 import { formatSize } from "../../objects/quantity.ts";
@@ -40,7 +40,7 @@ function diskWant(bounded: readonly Bounded[], context: Context): DiskWant {
     isMetOn: (node) =>
       bounded.every(({ demand }) => {
         const storage = storageOf(node, context);
-        return supplyFor(demand.store, storage) !== undefined && !lacksSpace(demand, storage, "empty");
+        return supplyFor(demand.store, storage) !== undefined && !isTooLarge(demand, storage);
       }),
   };
 }
@@ -84,7 +84,7 @@ function launchedInVain(pod: Pod, demands: readonly Demand[], context: Context):
   for (const node of context.view.list("Node")) {
     if (!cameAfter(pod, node, context) || !(NODE_POOL in node.labels || hasClusterAutoscaler(context))) continue;
     const storage = storageOf(node, context);
-    const demand = demands.find((each) => lacksSpace(each, storage, "empty"));
+    const demand = demands.find((each) => isTooLarge(each, storage));
     const supply = demand && supplyFor(demand.store, storage);
     if (!demand || !supply) continue;
     const { disks, free, largest } = supply.whenEmpty;
