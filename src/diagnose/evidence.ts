@@ -1,7 +1,7 @@
 import type { Manifest } from "../input/manifest.ts";
 import { NAME } from "../kube/installation.ts";
 import { keyOf, type Meta, NONE } from "../objects/fields.ts";
-import type { Placement } from "../objects/labels.ts";
+import type { Placement, Taint } from "../objects/labels.ts";
 import * as read from "./evidence-readers.ts";
 
 const SILENT_POD: read.PodEvidence = { unscheduled: undefined, containers: NONE, lacksSandbox: false, asks: {} };
@@ -11,6 +11,8 @@ const SILENT_NODE: read.NodeEvidence = { offers: {}, podRange: undefined, notRea
 export class Evidence {
   readonly volumes = new Map<string, Placement>();
   readonly nodeClaims = new Map<string, read.NodeClaimEvidence>();
+  /** By node, those that its NodeClaim declares. */
+  readonly startupTaints = new Map<string | undefined, readonly Taint[]>();
   readonly leases: read.Lease[] = [];
   readonly #pods = new Map<string, read.PodEvidence>();
   readonly #nodes = new Map<string, read.NodeEvidence>();
@@ -31,7 +33,10 @@ export class Evidence {
       case "/PersistentVolume":
         return keep(read.volumeEvidence.safeParse(value).data, (reach) => this.volumes.set(key, reach));
       case "karpenter.sh/NodeClaim":
-        return keep(read.nodeClaimEvidence.safeParse(value).data, (claim) => this.nodeClaims.set(key, claim));
+        return keep(read.nodeClaimEvidence.safeParse(value).data, (claim) => {
+          this.nodeClaims.set(key, claim);
+          this.startupTaints.set(claim.nodeName, claim.startupTaints);
+        });
       case "coordination.k8s.io/Lease":
         return name === NAME && keep(read.leaseEvidence.safeParse(value).data, (lease) => this.leases.push(lease));
       case "/Event":

@@ -5,17 +5,18 @@ import { Engine } from "../engine/engine.ts";
 import type { Pod } from "../objects/pod.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { shellWord } from "../plumbing/text.ts";
-import { causeOf, RULE_NAMES } from "../rules/index.ts";
+import { RULE_NAMES } from "../rules/index.ts";
 import { STEERING } from "../steering/new-pod.ts";
 import type { Cluster } from "../store/view.ts";
-import type { Scene } from "./causes/scene.ts";
-import { Evidence } from "./evidence.ts";
+import { nodesOf } from "./cause.ts";
+import { CAUSES, causeOf, sceneOf } from "./causes/index.ts";
+import { noCarrier } from "./causes/own-marks.ts";
+import type { Evidence } from "./evidence.ts";
 import { isTroubled, reportOnNode, worstFirst } from "./nodes.ts";
 import { blindRules, notesOn } from "./notes.ts";
 import { judgePools } from "./pools.ts";
 import type { Report, Unread, Waiting, WaitingPod } from "./report.ts";
-import { saidOf } from "./said.ts";
-import { waitingPods, waits } from "./waiting.ts";
+import { waitingPods } from "./waiting.ts";
 
 export interface Examination {
   readonly cluster: Cluster;
@@ -42,19 +43,6 @@ function enforcing(config: Config, blind: readonly string[]): Config {
   return { ...config, rules: Object.fromEntries(modes), nodeSelector: {} };
 }
 
-function sceneOf({ cluster, config, now, evidence = new Evidence() }: Examination, unread: Unread): Scene {
-  const engine = new Engine({
-    steering: STEERING,
-    cluster,
-    config: enforcing(config, blindRules(unread)),
-    clock: () => now,
-  });
-  const { view } = cluster;
-  const pods = [...view.list("Pod")].filter((pod) => waits(pod, evidence));
-  const waiting = new Map(pods.map((pod) => [pod, saidOf(pod, view, evidence)]));
-  return { ...engine.context(), engine, evidence, nodes: [...view.list("Node")], waiting };
-}
-
 /** A pasted command must not act on another cluster than the one examined. */
 function inContext(finding: Finding, context: string | undefined): Finding {
   if (context === undefined) return finding;
@@ -67,30 +55,41 @@ function inContext(finding: Finding, context: string | undefined): Finding {
 
 /** Asks the server's rules about every node, pod, class and pool, and then the evidence about what they leave open. */
 export function examine(examination: Examination): Report {
-  const { config, unread = new Map(), isWanted, strict, context, onProgress } = examination;
-  const scene = sceneOf(examination, unread);
+  const { cluster, config, now, evidence, unread = new Map(), isWanted, strict, context, onProgress } = examination;
+  const engine = new Engine({
+    steering: STEERING,
+    cluster,
+    config: enforcing(config, blindRules(unread)),
+    clock: () => now,
+  });
+  // A carrier may be among the pods that were not read.
+  const scene = sceneOf(engine, unread.has("pods") ? CAUSES.filter((cause) => cause !== noCarrier) : CAUSES, evidence);
+  for (const [position, node] of nodesOf(scene).entries()) {
+    engine.ledgerOf(node);
+    onProgress?.(position + 1);
+  }
   const { afterSeconds } = config.stranded;
   const isLong = ({ waitedSeconds }: Waiting): boolean => waitedSeconds === null || waitedSeconds >= afterSeconds;
   // Any other lack may be met in a moment, by a new node or a driver that is starting.
-  const isStuck = (each: WaitingPod): boolean => causeOf(each.finding.code)?.isFinal ?? isLong(each);
+  const isStuck = (each: WaitingPod): boolean => causeOf(each.finding)?.isFinal ?? isLong(each);
 
-  const waiting = waitingPods(scene, isWanted ?? (() => true), onProgress);
+  const pods = [...scene.view.list("Pod")].filter((pod) => isWanted?.(pod) ?? true);
+  const waiting = waitingPods(pods, scene);
   const blocked = waiting.flatMap(({ finding, ...rest }) =>
     finding ? { ...rest, finding: inContext(finding, context) } : [],
   );
   const [stuckPods, otherPods] = [blocked.filter(isStuck), waiting.filter(({ finding }) => !finding)];
   const stuckOn = groupsBy(stuckPods, ({ pod }) => pod.nodeName ?? pod.targetNode);
 
-  const pods = [...scene.view.list("Pod")].filter((pod) => isWanted?.(pod) ?? true);
   const concerned = new Set([
     ...pods.map(({ nodeName }) => nodeName),
     ...blocked.map(({ finding }) => finding.facts.node),
   ]);
-  const nodes = scene.nodes
+  const nodes = nodesOf(scene)
     .filter(({ name }) => !isWanted || concerned.has(name))
     .map((node) => reportOnNode(node, stuckOn.get(node.name)?.length ?? 0, !unread.has("pods"), scene))
     .map((node) => ({ ...node, problems: node.problems.map((problem) => inContext(problem, context)) }));
-  const { conflicts, warnings } = isWanted ? { conflicts: [], warnings: [] } : judgePools(scene.engine);
+  const { conflicts, warnings } = isWanted ? { conflicts: [], warnings: [] } : judgePools(engine);
   return {
     healthy:
       stuckPods.length + conflicts.length === 0 && !nodes.some(isTroubled) && !(strict && otherPods.some(isLong)),

@@ -1,14 +1,12 @@
-import { problemsOf } from "../engine/causes.ts";
 import { entriesOf, type Ledger } from "../ledger/ledger.ts";
 import { type Entry, sum } from "../ledger/resources.ts";
 import { isSupply } from "../ledger/storage.ts";
 import { INSTANCE_TYPE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
-import { missingCarrier } from "../steering/no-carrier.ts";
-import { diagnoseNode } from "./causes/index.ts";
-import { isDeniedAddress } from "./causes/sandboxes.ts";
-import type { Scene } from "./causes/scene.ts";
-import { isConnected, ledgerOn, podsOn } from "./causes/scene.ts";
+import type { Scene } from "./cause.ts";
+import { isConnected, podsOn } from "./cause.ts";
+import { isDeniedAddress } from "./causes/addresses.ts";
+import { problemsOf } from "./causes/index.ts";
 import { takenOn } from "./causes/scheduled-addresses.ts";
 import { WINDOWS_ADDRESS } from "./evidence-readers.ts";
 import type { NodeReport, Slots } from "./report.ts";
@@ -51,11 +49,8 @@ function isWorthShowing(entry: Entry): boolean {
 }
 
 export function reportOnNode(node: Node, stuckPods: number, hasAllPods: boolean, scene: Scene): NodeReport {
-  const { engine, evidence, now, config } = scene;
-  const ledger = ledgerOn(node, scene);
-  const addresses = evidence.ofNode(node).offers[WINDOWS_ADDRESS] ?? ledger.capacity.addresses;
-  const isNew = now - node.createdAt < config.stranded.afterSeconds * 1000;
-  const missing = isNew || !hasAllPods ? undefined : missingCarrier(node, engine);
+  const ledger = scene.engine.ledgerOf(node);
+  const addresses = scene.evidence.ofNode(node).offers[WINDOWS_ADDRESS] ?? ledger.capacity.addresses;
   return {
     name: node.name,
     instanceType: node.labels[INSTANCE_TYPE] ?? null,
@@ -64,7 +59,7 @@ export function reportOnNode(node: Node, stuckPods: number, hasAllPods: boolean,
     addresses: Number.isFinite(addresses) ? addresses : null,
     resources: (hasAllPods ? entriesOf(ledger) : ledger.storage.entries).filter(isWorthShowing),
     stuckPods,
-    problems: [...problemsOf(node, engine), ...diagnoseNode(node, scene), ...(missing?.facts.hasFix ? [missing] : [])],
+    problems: problemsOf(node, scene),
   };
 }
 

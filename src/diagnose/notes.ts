@@ -5,7 +5,7 @@ import { keyOf } from "../objects/fields.ts";
 import { counted, quote } from "../plumbing/text.ts";
 import { RULE_NAMES } from "../rules/index.ts";
 import { first } from "../store/view.ts";
-import { ledgerOn, type Scene, someOf } from "./causes/scene.ts";
+import { nodesOf, type Scene, someOf } from "./cause.ts";
 import { WINDOWS_ADDRESS } from "./evidence-readers.ts";
 import type { Unread } from "./report.ts";
 
@@ -37,8 +37,8 @@ function onRights(unread: Unread): (string | false)[] {
 }
 
 function onAddresses(scene: Scene): (string | false)[] {
-  const unchecked = scene.nodes.filter(
-    (node) => !ledgerOn(node, scene).addresses && !scene.evidence.ofNode(node).offers[WINDOWS_ADDRESS],
+  const unchecked = nodesOf(scene).filter(
+    (node) => !scene.engine.ledgerOf(node).addresses && !scene.evidence.ofNode(node).offers[WINDOWS_ADDRESS],
   );
   const outgrown = unchecked.filter(
     (node) => addressesInUse(node, scene.view) > (addressesOfNode(node, scene)?.count ?? Infinity),

@@ -1,5 +1,7 @@
 import { claimsOf } from "../cluster/storage/claims.ts";
+import { FORECAST } from "../objects/mark-keys.ts";
 import type { Pod } from "../objects/pod.ts";
+import { isTerminal } from "../objects/pod.ts";
 import type { ClusterView } from "../store/view.ts";
 import type { Evidence } from "./evidence.ts";
 import type { Event, Statement } from "./evidence-readers.ts";
@@ -62,4 +64,11 @@ export function saidOf(pod: Pod, view: ClusterView, evidence: Evidence): Stateme
     distinct.set(`${each.by} ${each.reason}`, { by: each.by, reason: each.reason, message: each.message });
   }
   return [...distinct.values()];
+}
+
+/** Whether some container of the pod should run and does not. A forecast is not meant to. */
+export function waits(pod: Pod, evidence: Evidence): boolean {
+  if (pod.deleting || isTerminal(pod) || FORECAST in pod.labels) return false;
+  const { containers, lacksSandbox } = evidence.ofPod(pod);
+  return pod.phase === "Pending" || containers.length > 0 || lacksSandbox;
 }

@@ -1,7 +1,5 @@
 import { noted, subjectOf } from "../cluster/finding.ts";
 import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
-import type { BlockedPod } from "../engine/causes.ts";
-import { strandedAt, strandedOn } from "../engine/causes.ts";
 import { modeFor } from "../engine/modes.ts";
 import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
@@ -9,9 +7,10 @@ import { DO_NOT_DISRUPT } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import { TokenBucket } from "../plumbing/token-bucket.ts";
 import type { Context } from "../rules/rule.ts";
-import type { ControllerOptions } from "../steering/kind.ts";
 import { forEachNode } from "../steering/kind.ts";
 import type { Controller, Plan } from "../steering/reconciler.ts";
+import type { BlockedPod, RepairOptions } from "./stranded.ts";
+import { sceneFor, strandedOn } from "./stranded.ts";
 
 /** These make a new pod at once. A Job would count the eviction against its backoff limit, and might not. */
 const REPLACERS = ["ReplicaSet", "StatefulSet", "ReplicationController"];
@@ -31,7 +30,7 @@ function mayEvict({ pod, finding }: BlockedPod, node: Node, context: Context): b
 }
 
 /** Evicts the pods that were stranded all the same, have never started, and would fare better on another node. */
-export function evictions(options: ControllerOptions): Controller {
+export function evictions(options: RepairOptions): Controller {
   const { api, engine, log, record } = options;
   const { config, clock } = engine;
   const bucket = new TokenBucket(1, config.stranded.evictionsPerMinute / 60, clock);
@@ -59,16 +58,13 @@ export function evictions(options: ControllerOptions): Controller {
   }
 
   function plan(node: Node): Plan {
-    const [victim] = strandedOn(node, engine)
-      .filter((each) => mayEvict(each, node, engine.context()))
-      .sort((a, b) => strandedAt(a.pod, config) - strandedAt(b.pod, config));
+    const scene = sceneFor(options);
+    const [victim] = strandedOn(node, scene)
+      .filter((each) => mayEvict(each, node, scene))
+      .sort((a, b) => a.dueAt - b.dueAt);
     if (!victim) return {};
     const now = clock();
-    const againAt = Math.max(
-      strandedAt(victim.pod, config),
-      now + bucket.waitMs(),
-      settlesAt.get(node.name) ?? evictsFrom,
-    );
+    const againAt = Math.max(victim.dueAt, now + bucket.waitMs(), settlesAt.get(node.name) ?? evictsFrom);
     return againAt > now ? { againAt } : { write: { urgent: false, send: () => evict(victim, node.name) } };
   }
 

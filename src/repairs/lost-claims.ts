@@ -3,7 +3,8 @@ import { skips } from "../cluster/facts.ts";
 import { noted, subjectOf } from "../cluster/finding.ts";
 import { claimsOf, topologyOf } from "../cluster/storage/claims.ts";
 import { isEnforcedEverywhere } from "../config/schema.ts";
-import { findingOf } from "../engine/causes.ts";
+import { lostDisk } from "../diagnose/causes/disks.ts";
+import { findingOf } from "../diagnose/causes/index.ts";
 import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { withQuery } from "../kube/pages.ts";
@@ -14,7 +15,7 @@ import { isWaiting } from "../objects/pod.ts";
 import { NODE_NAME } from "../objects/storage.ts";
 import type { LostDisk } from "../rules/lost-disks/lost-disk.ts";
 import { lostDiskOf } from "../rules/lost-disks/lost-disk.ts";
-import { lostDisk, lostDisks } from "../rules/lost-disks/rule.ts";
+import { lostDisks } from "../rules/lost-disks/rule.ts";
 import type { ControllerOptions } from "../steering/kind.ts";
 import type { Controller, Plan, Touch } from "../steering/reconciler.ts";
 import { topologiesOf } from "../store/indexes.ts";
@@ -103,7 +104,7 @@ export class LostClaims implements Controller {
     const now = engine.clock();
     const loss = this.#losses.get(name) ?? { since: now, notBefore: 0 };
     this.#losses.set(name, loss);
-    for (const pod of pods.filter(isWaiting)) record(findingOf(lostDisks.name, lostDisk, subjectOf("Pod", pod), lost));
+    for (const pod of pods.filter(isWaiting)) record(findingOf(lostDisk, subjectOf("Pod", pod), lost));
 
     // A vanished node has no labels, so it cannot be known to lie inside a nodeSelector.
     const mayRelease = isEnforcedEverywhere(engine.config, lostDisks.name);

@@ -1,28 +1,88 @@
-import type { BlockedPod } from "../engine/causes.ts";
-import { problemsOf, strandedAt, strandedOn } from "../engine/causes.ts";
+import type { Finding } from "../cluster/finding.ts";
+import type { Cause, Scene } from "../diagnose/cause.ts";
+import { CAUSES, problemsOf, sceneOf, whyWaiting } from "../diagnose/causes/index.ts";
+import type { Evidence } from "../diagnose/evidence.ts";
+import { keyOf } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
-import type { ControllerOptions } from "../steering/kind.ts";
-import { forEachNode } from "../steering/kind.ts";
+import { isWaiting, type Pod } from "../objects/pod.ts";
+import { type ControllerOptions, forEachNode } from "../steering/kind.ts";
 import type { Controller, Plan } from "../steering/reconciler.ts";
 
+export interface RepairOptions extends ControllerOptions {
+  readonly causes?: readonly Cause[];
+  readonly evidence?: Evidence;
+}
+
+/** A final cause has a controller of its own. */
+const REPORTED = CAUSES.filter(({ reason, isFinal }) => reason && !isFinal);
+
+export function sceneFor({ engine, causes = REPORTED, evidence }: RepairOptions): Scene {
+  return sceneOf(engine, causes, evidence);
+}
+
+/** A pod that cannot start, and why. */
+export interface BlockedPod {
+  readonly pod: Pod;
+  readonly finding: Finding;
+  /** When it has waited long enough to count as stranded. */
+  readonly dueAt: number;
+}
+
+/** The pods on a node that have not started and cannot. */
+export function strandedOn(node: Node, scene: Scene): BlockedPod[] {
+  return [...scene.view.find("podsByNode", node.name)].flatMap((pod) => {
+    const finding = pod.nodeName && !pod.started && whyWaiting(pod, scene);
+    return finding
+      ? { pod, finding, dueAt: (pod.boundAt || pod.createdAt) + scene.config.stranded.afterSeconds * 1000 }
+      : [];
+  });
+}
+
 /** Makes Events of what is wrong on each node, and keeps the counts that the metrics show. */
-export function strandedReports(options: ControllerOptions): Controller & { slotsOwed(): number; codes(): string[] } {
+export function strandedReports(options: RepairOptions): Controller & { slotsOwed(): number; codes(): string[] } {
   const { engine, record } = options;
   const counts = new Map<string, { readonly slotsOwed: number; readonly codes: readonly string[] }>();
 
   function plan(node: Node): Plan {
-    const now = engine.clock();
-    const dueAt = ({ pod }: BlockedPod): number => strandedAt(pod, engine.config);
-    const blocked = strandedOn(node, engine);
-    const stranded = blocked.filter((each) => dueAt(each) <= now).map(({ finding }) => finding);
-    for (const finding of [...problemsOf(node, engine), ...stranded]) record(finding);
+    const scene = sceneFor(options);
+    const blocked = strandedOn(node, scene);
+    const stranded = blocked.filter(({ dueAt }) => dueAt <= scene.now).map(({ finding }) => finding);
+    for (const finding of [...problemsOf(node, scene), ...stranded]) record(finding);
     counts.set(node.name, { slotsOwed: engine.ledgerOf(node).due.slots, codes: stranded.map(({ code }) => code) });
-    return { againAt: Math.min(...blocked.map(dueAt).filter((at) => at > now)) };
+    return { againAt: Math.min(...blocked.map(({ dueAt }) => dueAt).filter((at) => at > scene.now)) };
   }
 
   return {
     ...forEachNode(options, "could not examine a node", plan, (name) => void counts.delete(name)),
     slotsOwed: () => [...counts.values()].reduce((total, { slotsOwed }) => total + slotsOwed, 0),
     codes: () => [...counts.values()].flatMap(({ codes }) => codes),
+  };
+}
+
+/** The answer depends on the nodes that come meanwhile. */
+const RECHECK_MS = 10_000;
+
+function isAsked(pod: Pod | undefined): pod is Pod {
+  return !!pod && isWaiting(pod) && pod.unschedulable;
+}
+
+/** Makes Events for the pods that the scheduler has turned away. */
+export function unplacedReports(options: RepairOptions): Controller {
+  const { engine, record } = options;
+  const { cluster } = engine;
+  return {
+    failure: "could not examine a pod",
+    keys: () => [...cluster.view.list("Pod")].filter(isAsked).map(keyOf),
+    follow: (touch) =>
+      cluster.subscribe(({ kind, after }) => {
+        if (kind === "Pod" && isAsked(after)) touch(keyOf(after));
+      }),
+    plan(key) {
+      const pod = cluster.view.get("Pod", key);
+      if (!isAsked(pod)) return {};
+      const finding = whyWaiting(pod, sceneFor(options));
+      if (finding) record(finding);
+      return { againAt: engine.clock() + RECHECK_MS };
+    },
   };
 }

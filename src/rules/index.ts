@@ -7,7 +7,7 @@ import { lostDisks } from "./lost-disks/rule.ts";
 import { maxPods } from "./max-pods/rule.ts";
 import { nodeAddresses } from "./node-addresses/rule.ts";
 import { nodeReadiness } from "./node-readiness/rule.ts";
-import type { Cause, Rule } from "./rule.ts";
+import type { Rule } from "./rule.ts";
 
 export const RULES: readonly Rule[] = [companionSlots, localDisks, maxPods, nodeAddresses, nodeReadiness, lostDisks];
 
@@ -24,10 +24,4 @@ export function kindsRead(config: Config): Kind[] {
 /** The kinds that verdicts rest on. NodeClaims only say when to let a held node go. */
 export function kindsJudged(config: Config): Kind[] {
   return kindsRead(config).filter((kind) => kind !== "NodeClaim");
-}
-
-export const CAUSES: readonly Cause[] = RULES.flatMap(({ causes = [] }) => causes);
-
-export function causeOf(code: string): Cause | undefined {
-  return CAUSES.find((cause) => cause.code === code);
 }

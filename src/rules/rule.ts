@@ -82,22 +82,7 @@ export interface Marks {
   hold?(ledger: Ledger, context: Context): "full" | number | undefined;
 }
 
-export type Explanation = Pick<Finding, "message" | "facts" | "fixes">;
-
-/** Something that keeps pods from starting. `doctor`, the Events and the metrics all show it from here. */
-export interface Cause {
-  readonly code: string;
-  readonly title: string;
-  /** Of its Event. Without it, only `doctor` shows the cause. */
-  readonly reason?: string;
-  /** No wait will end it, so a pod is stuck from the first moment. */
-  readonly isFinal?: true;
-  /** Asked of each bound pod that has not started. The fact `anotherNodeHelps` lets it be evicted. */
-  ofBoundPod?(pod: Pod, ledger: Ledger, context: Context): Explanation | undefined;
-  /** Asked of each pod that is on no node, or on one that is gone. */
-  ofUnplacedPod?(pod: Pod, context: Context): Explanation | undefined;
-  ofNode?(ledger: Ledger, context: Context): Explanation | undefined;
-}
+export type Explanation = Pick<Finding, "message" | "facts" | "fixes"> & { readonly rule?: string };
 
 /** A rule does no I/O, and knows neither its mode nor whether the judged object skips it: the engine applies both. */
 export interface Rule {
@@ -110,7 +95,6 @@ export interface Rule {
   /** It is asked of a binding even if the pod skips it, and then speaks only for other namespaces' pods. */
   readonly guardsOthers?: true;
   readonly marks?: Marks;
-  readonly causes?: readonly Cause[];
 }
 
 /** For a rule with a cause that another node cures. */

@@ -1,7 +1,7 @@
 import Fastify, { type FastifyInstance } from "fastify";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { CAUSES } from "../diagnose/causes/index.ts";
 import { REVIEW_TYPES } from "../engine/request.ts";
-import { CAUSES } from "../rules/index.ts";
 import type { RelayOutcome } from "./relay.ts";
 import type { Reviewer } from "./review.ts";
 

@@ -1,20 +1,13 @@
 import { mayBeCopied } from "../cluster/autoscalers.ts";
 import type { Finding } from "../cluster/finding.ts";
-import { advice, subjectOf } from "../cluster/finding.ts";
-import { findingOf } from "../engine/causes.ts";
+import { advice, noted, subjectOf } from "../cluster/finding.ts";
 import type { Engine } from "../engine/engine.ts";
 import { COMPUTE_TYPE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import { quote } from "../plumbing/text.ts";
-import type { Cause, Context } from "../rules/rule.ts";
+import type { Context } from "../rules/rule.ts";
 import { carrierOf } from "./carriers.ts";
 import { markersFor, wantedMarkers } from "./passes.ts";
-
-export const NO_CARRIER: Cause = {
-  code: "no-carrier",
-  title: "Full, with no marker carrier",
-  reason: "NoMarkerCarrier",
-};
 
 function lackOfCarrier(node: Node, context: Context): Pick<Finding, "message" | "fixes"> {
   const namespace = quote(context.config.markers.namespace);
@@ -51,5 +44,6 @@ export function missingCarrier(node: Node, engine: Engine): Finding | undefined 
   const [, rule] = [...markersFor(node, engine)].find(([marker]) => marker in wanted) ?? [];
   if (!rule) return undefined;
   const facts = { node: node.name, namespace: context.config.markers.namespace, hasFix: !mayBeCopied(node, context) };
-  return findingOf(rule, NO_CARRIER, subjectOf("Node", node), { ...lackOfCarrier(node, context), facts });
+  const { message, fixes } = lackOfCarrier(node, context);
+  return { ...noted("NoMarkerCarrier", subjectOf("Node", node), message, { rule, facts, fixes }), code: "no-carrier" };
 }

@@ -22,7 +22,7 @@ function merged(target, patch) {
 }
 
 /** The server's controllers over objects in memory, with a clock that the test moves. `fails` picks calls to refuse. */
-export function controlled(manifests, config = {}, fails = (_call) => false) {
+export function controlled(manifests, config = {}, fails = (_call) => false, options = {}) {
   const [clock, cluster, objects, events, calls] = [
     manualClock(NOW),
     new Snapshot(new Store("live")),
@@ -84,7 +84,16 @@ export function controlled(manifests, config = {}, fails = (_call) => false) {
   const [api, log] = [{ call, bytes }, pino({ level: "silent" })];
   const recorder = new EventRecorder(api, log, clock.now);
   const record = (finding) => recorder.record(finding);
-  const controllers = new Controllers({ engine, api, log, namespace: "slotkeeper", record, mayAct: () => true, clock });
+  const controllers = new Controllers({
+    engine,
+    api,
+    log,
+    namespace: "slotkeeper",
+    record,
+    mayAct: () => true,
+    clock,
+    ...options,
+  });
   onTestFinished(() => controllers.stop());
   const get = (kind, name, namespace = "") => objects.get(pathTo(kind, namespace, name));
   return {

@@ -10,12 +10,16 @@ export const text = (report, all = false) => renderText(report, { palette, colum
 export const causes = (pods) => pods.map(({ pod, finding }) => `${pod.name} ${finding.code}`);
 export const old = { creationTimestamp: w.ago(600) };
 
-export function reportOn(manifests, config = {}, options = {}) {
-  const { cluster, engine } = w.world(manifests, config);
+export function evidenceIn(manifests) {
   const evidence = new Evidence();
   const value = manifests.flat(Number.POSITIVE_INFINITY);
   for (const manifest of manifestsIn({ value, outline: { line: 1 } }, "test")) evidence.add(manifest);
-  return examine({ cluster, config: engine.config, now: w.NOW, evidence, ...options });
+  return evidence;
+}
+
+export function reportOn(manifests, config = {}, options = {}) {
+  const { cluster, engine } = w.world(manifests, config);
+  return examine({ cluster, config: engine.config, now: w.NOW, evidence: evidenceIn(manifests), ...options });
 }
 
 export const event = (name, reason, message, { by = "kubelet", kind = "Pod", uid, secondsAgo = 5 } = {}) => ({

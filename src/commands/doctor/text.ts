@@ -1,5 +1,5 @@
 import { asChoice, type Finding, type Fix, textOf } from "../../cluster/finding.ts";
-import { titleOf } from "../../diagnose/causes/index.ts";
+import { causeOf } from "../../diagnose/causes/index.ts";
 import type { Report, Waiting } from "../../diagnose/report.ts";
 import { keyOf } from "../../objects/fields.ts";
 import { groupsOf } from "../../plumbing/groups.ts";
@@ -64,7 +64,7 @@ function fixLines(lead: string, { text, command, yaml = [] }: Fix, page: Page): 
 function byCause(entries: readonly Entry[], noun: string, paint: (text: string) => string, page: Page): string[] {
   return groupsOf(entries, ({ finding }) => finding.code).flatMap((ofCause) => [
     "",
-    page.palette.bold(paint(`${titleOf(ofCause[0].finding)}: ${counted(ofCause.length, noun)}`)),
+    page.palette.bold(paint(`${causeOf(ofCause[0].finding)?.title}: ${counted(ofCause.length, noun)}`)),
     ...capped(
       groupsOf(ofCause, ({ finding }) => textOf(finding)),
       MOST_GROUPS,
@@ -128,7 +128,7 @@ export function renderText(report: Report, page: Page): string {
     pods.map((each) => ({ ...each, name: keyOf(each.pod) }));
   const problems = report.nodes.flatMap(({ name, problems }) => problems.map((finding) => ({ finding, name })));
   const starting = groupsOf(named(report.startingPods), ({ finding }) => finding.code).flatMap((group) =>
-    paragraph("  ", `${titleOf(group[0].finding)}: ${namesOf(group, page)}. ${group[0].finding.message}`, page),
+    paragraph("  ", `${causeOf(group[0].finding)?.title}: ${namesOf(group, page)}. ${group[0].finding.message}`, page),
   );
   const verdict = verdictOf(report, page);
   const lines = [

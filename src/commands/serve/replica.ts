@@ -1,4 +1,5 @@
 import { networkInterfaces } from "node:os";
+import { lostDisk } from "../../diagnose/causes/disks.ts";
 import { exportReservations, importReservations } from "../../engine/handover.ts";
 import type { Api } from "../../kube/api.ts";
 import type { Pod } from "../../objects/pod.ts";
@@ -6,21 +7,21 @@ import { type Clock, SYSTEM_CLOCK } from "../../plumbing/clock.ts";
 import { evictions } from "../../repairs/eviction.ts";
 import { LostClaims } from "../../repairs/lost-claims.ts";
 import { missingCompanions } from "../../repairs/missing-companions.ts";
-import { strandedReports } from "../../repairs/stranded.ts";
-import { unplacedReports } from "../../repairs/unplaced.ts";
+import type { RepairOptions } from "../../repairs/stranded.ts";
+import { strandedReports, unplacedReports } from "../../repairs/stranded.ts";
 import { companionSlots } from "../../rules/companion-slots/rule.ts";
-import { lostDisk, lostDisks } from "../../rules/lost-disks/rule.ts";
+import { lostDisks } from "../../rules/lost-disks/rule.ts";
 import { Election } from "../../server/leader/election.ts";
 import { type Address, identityAt, LeaseClient } from "../../server/leader/lease.ts";
 import type { Leadership } from "../../server/relay.ts";
 import { ExpectedPods } from "../../steering/expected.ts";
 import { MARK_KINDS } from "../../steering/index.ts";
-import { type ControllerOptions, OwnWrites } from "../../steering/kind.ts";
+import { OwnWrites } from "../../steering/kind.ts";
 import { NodeChanges } from "../../steering/node-changes.ts";
 import { type Controller, Reconciler } from "../../steering/reconciler.ts";
 import { leftovers } from "../../steering/sweep.ts";
 
-export interface ControllersOptions extends Omit<ControllerOptions, "nodes" | "writes"> {
+export interface ControllersOptions extends Omit<RepairOptions, "nodes" | "writes"> {
   /** False from the moment that the Lease may have passed to another replica. */
   mayAct(): boolean;
   readonly clock?: Clock;

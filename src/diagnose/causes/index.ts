@@ -1,63 +1,87 @@
-import { type Finding, subjectOf } from "../../cluster/finding.ts";
-import { findingOf } from "../../engine/causes.ts";
+import type { Finding, Subject } from "../../cluster/finding.ts";
+import { subjectOf } from "../../cluster/finding.ts";
+import type { Engine } from "../../engine/engine.ts";
 import { modeFor, modeOn } from "../../engine/modes.ts";
 import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
-import { causeOf } from "../../rules/index.ts";
-import { NO_CARRIER } from "../../steering/no-carrier.ts";
-import { attachmentLimit } from "./attachments.ts";
-import { daemonWithoutRoom } from "./daemons.ts";
-import { headroomDeadlock } from "./headroom.ts";
+import { isWaiting } from "../../objects/pod.ts";
+import type { Explanation } from "../../rules/rule.ts";
+import type { Cause, Scene } from "../cause.ts";
+import { Evidence } from "../evidence.ts";
+import { noAddress, overstatedAddresses, rangeExhausted, subnetExhausted } from "./addresses.ts";
+import { claimTooLarge, lostDisk, noFreeDisk, noLocalStorage } from "./disks.ts";
 import { nominationRejected } from "./nomination.ts";
-import { markLeftBehind } from "./own-marks.ts";
-import { enisFull, rangeExhausted, subnetExhausted } from "./sandboxes.ts";
-import type { Diagnosis, Scene } from "./scene.ts";
+import { markLeftBehind, noCarrier } from "./own-marks.ts";
+import { attachmentLimit, daemonWithoutRoom, headroomDeadlock, noCompanionRoom } from "./room.ts";
 import { noBranchEni, noWindowsAddress } from "./scheduled-addresses.ts";
-import { driverMissing, driverNeverRegisters, startupTaintLeftOn } from "./startup.ts";
+import { driverNeverRegisters, nodeNotReady, startupTaintLeftOn } from "./startup.ts";
 
 /** The first that explains a pod is the one shown. */
-export const DIAGNOSES: readonly Diagnosis[] = [
+export const CAUSES: readonly Cause[] = [
+  lostDisk,
+  noCompanionRoom,
+  claimTooLarge,
+  noFreeDisk,
+  noLocalStorage,
+  noAddress,
   headroomDeadlock,
   driverNeverRegisters,
-  driverMissing,
+  nodeNotReady,
   noBranchEni,
   noWindowsAddress,
   rangeExhausted,
-  enisFull,
   subnetExhausted,
+  overstatedAddresses,
   daemonWithoutRoom,
   markLeftBehind,
   startupTaintLeftOn,
   attachmentLimit,
   nominationRejected,
+  noCarrier,
 ];
 
 /** Stands in a finding for the rule of a cause that is near none. */
 const NO_RULE = "doctor";
 
-export function titleOf({ code }: Finding): string {
-  return (causeOf(code) ?? DIAGNOSES.find((each) => each.code === code) ?? NO_CARRIER).title;
+const NO_EVIDENCE = new Evidence();
+
+export function sceneOf(engine: Engine, causes: readonly Cause[], evidence = NO_EVIDENCE): Scene {
+  return { ...engine.context(), engine, causes, evidence };
 }
 
-/** Why a pod waits. What a rule has found stands, unless the evidence tells it more exactly. */
-export function diagnosePod(pod: Pod, byRule: Finding | undefined, scene: Scene): Finding | undefined {
+export function causeOf({ code }: Finding): Cause | undefined {
+  return CAUSES.find((cause) => cause.code === code);
+}
+
+export function findingOf({ code, rule, reason }: Cause, subject: Subject, explanation: Explanation): Finding {
+  const { message, facts, fixes } = explanation;
+  return { rule: rule ?? explanation.rule ?? NO_RULE, code, level: "noted", facts, message, fixes, subject, reason };
+}
+
+function explain(cause: Cause, pod: Pod, node: Node | undefined, scene: Scene): Explanation | undefined {
+  if (node) return pod.deleting ? undefined : cause.ofBoundPod?.(pod, node, scene);
+  // A pod stays bound to a deleted node for about a minute.
+  if (cause.isFinal) return cause.ofUnplacedPod?.(pod, scene);
+  if (!isWaiting(pod)) return undefined;
+  return pod.gates.length > 0 ? cause.ofGatedPod?.(pod, scene) : cause.ofUnplacedPod?.(pod, scene);
+}
+
+/** Why a pod cannot start, if that is known. */
+export function whyWaiting(pod: Pod, scene: Scene): Finding | undefined {
   const node = scene.view.get("Node", pod.nodeName ?? "");
-  if (pod.nodeName && !node) return byRule;
-  for (const diagnosis of DIAGNOSES) {
-    const { rule, refines } = diagnosis;
-    if ((byRule && byRule.code !== refines) || (rule && modeFor(rule, pod, scene, node) === "off")) continue;
-    // No scheduler has looked at a gated pod.
-    if (pod.gates.length > 0 && diagnosis !== headroomDeadlock) continue;
-    const explanation = node ? diagnosis.ofBoundPod?.(pod, node, scene) : diagnosis.ofUnplacedPod?.(pod, scene);
-    if (explanation) return findingOf(rule ?? NO_RULE, diagnosis, subjectOf("Pod", pod), explanation);
+  for (const cause of scene.causes) {
+    if (cause.rule && modeFor(cause.rule, pod, scene, node) === "off") continue;
+    const explanation = explain(cause, pod, node, scene);
+    if (explanation) return findingOf(cause, subjectOf("Pod", pod), explanation);
   }
-  return byRule;
+  return undefined;
 }
 
-export function diagnoseNode(node: Node, scene: Scene): Finding[] {
-  return DIAGNOSES.flatMap((diagnosis) => {
-    const { rule } = diagnosis;
-    const explanation = rule && modeOn(rule, node, scene) === "off" ? undefined : diagnosis.ofNode?.(node, scene);
-    return explanation ? findingOf(rule ?? NO_RULE, diagnosis, subjectOf("Node", node), explanation) : [];
+/** What is wrong with a node itself. */
+export function problemsOf(node: Node, scene: Scene): Finding[] {
+  return scene.causes.flatMap((cause) => {
+    const isAsked = cause.ofNode && !(cause.rule && modeOn(cause.rule, node, scene) === "off");
+    const explanation = isAsked && cause.ofNode?.(node, scene);
+    return explanation ? findingOf(cause, subjectOf("Node", node), explanation) : [];
   });
 }

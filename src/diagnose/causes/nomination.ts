@@ -5,9 +5,10 @@ import { ZONE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { quote } from "../../plumbing/text.ts";
+import type { Cause } from "../cause.ts";
+import { heard, lackedOn, type Scene, volumeOutOfReach } from "../cause.ts";
 import { nominationOf } from "../said.ts";
-import { shortfallOn } from "./daemons.ts";
-import { type Diagnosis, heard, lackedOn, type Scene, volumeOutOfReach } from "./scene.ts";
+import { shortfallOn } from "./room.ts";
 
 interface Disagreement {
   readonly why: string;
@@ -84,7 +85,7 @@ function neverReachesVolume(pod: Pod, node: Node, scene: Scene): boolean {
   return hasLabels && runsOn(pod.placement, node) && volumeOutOfReach(pod, node, scene) !== undefined;
 }
 
-export const nominationRejected: Diagnosis = {
+export const nominationRejected: Cause = {
   code: "nomination-rejected",
   title: "Karpenter and the scheduler disagree",
   ofUnplacedPod(pod, scene) {

@@ -10,10 +10,12 @@ import type { Pod } from "../../objects/pod.ts";
 import { isMarker, isPass } from "../../objects/terms.ts";
 import { quote, shellWord } from "../../plumbing/text.ts";
 import type { Explanation } from "../../rules/rule.ts";
+import { missingCarrier } from "../../steering/no-carrier.ts";
 import { wantedMarkers } from "../../steering/passes.ts";
 import { taintedBy } from "../../steering/taint.ts";
-import { excessesOf } from "./attachments.ts";
-import { type Diagnosis, ledgerOn, once, podsOn, type Scene, suits } from "./scene.ts";
+import type { Cause } from "../cause.ts";
+import { nodesOf, once, podsOn, type Scene, suits } from "../cause.ts";
+import { excessesOf } from "./room.ts";
 
 /** A new leader takes the Lease well within this. */
 const TAKEOVER_MS = 60_000;
@@ -36,9 +38,9 @@ interface Stale {
   readonly isLimited: boolean;
 }
 
-const staleMarks = once((scene): Stale[] => {
+const staleMarks = once((scene: Scene): Stale[] => {
   if (isReplicaAlive(scene)) return [];
-  return scene.nodes.flatMap((node) => {
+  return nodesOf(scene).flatMap((node) => {
     const own = node.taints.find(({ key }) => OWN_TAINTS.includes(key));
     const taint = own && !taintedBy(node, scene.engine) ? own : undefined;
     const shown = podsOn(node, scene).flatMap((pod) =>
@@ -78,7 +80,7 @@ function explain(node: Node, mark: string, { evidence }: Scene): Explanation {
   };
 }
 
-export const markLeftBehind: Diagnosis = {
+export const markLeftBehind: Cause = {
   code: "mark-left-behind",
   title: "A mark of slotkeeper's was left behind",
   ofUnplacedPod(pod, scene) {
@@ -86,9 +88,20 @@ export const markLeftBehind: Diagnosis = {
       const { node } = stale;
       const mark = markAgainst(pod, stale, scene);
       if (!mark || !suits(pod, node, scene, (key) => OWN_TAINTS.includes(key))) continue;
-      const [{ footprint, mounts }, ledger] = [needOf(pod, scene), ledgerOn(node, scene)];
+      const [{ footprint, mounts }, ledger] = [needOf(pod, scene), scene.engine.ledgerOf(node)];
       if (fits(withCompanions(footprint, unshared(mounts, ledger)), ledger.free)) return explain(node, mark, scene);
     }
     return undefined;
+  },
+};
+
+/** Its Event comes from the markers' controller, which writes one for a whole pool. */
+export const noCarrier: Cause = {
+  code: "no-carrier",
+  title: "Full, with no marker carrier",
+  ofNode(node, { engine, now, config }) {
+    const isNew = now - node.createdAt < config.stranded.afterSeconds * 1000;
+    const missing = isNew ? undefined : missingCarrier(node, engine);
+    return missing?.facts.hasFix ? missing : undefined;
   },
 };

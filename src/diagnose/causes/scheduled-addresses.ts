@@ -3,11 +3,12 @@ import { BRANCH_ENI } from "../../objects/bounds.ts";
 import { INSTANCE_TYPE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import { quote } from "../../plumbing/text.ts";
+import type { Cause } from "../cause.ts";
+import { heard, nodesOf, once, podsOn, type Scene, suits } from "../cause.ts";
 import { type Scheduled, WINDOWS_ADDRESS } from "../evidence-readers.ts";
-import { NO_VPC_ADDRESS } from "./sandboxes.ts";
-import { type Diagnosis, heard, oncePerNode, podsOn, type Scene, suits } from "./scene.ts";
+import { NO_VPC_ADDRESS } from "./addresses.ts";
 
-interface Row extends Pick<Diagnosis, "code" | "title"> {
+interface Row extends Pick<Cause, "code" | "title"> {
   readonly resource: keyof Scheduled;
   readonly noun: string;
   /** What a sandbox fails with when the pod was placed and never got one. */
@@ -19,13 +20,13 @@ interface Row extends Pick<Diagnosis, "code" | "title"> {
 const TO_GET_AGAIN =
   "Check that the subnet has free addresses, and that the cluster's role has the policy AmazonEKSVPCResourceController. Then delete the pod.";
 
-export const takenOn = oncePerNode((node, scene): Required<Scheduled> => {
+export const takenOn = once((node: Node, scene: Scene): Required<Scheduled> => {
   const asked = podsOn(node, scene).map((pod) => scene.evidence.ofPod(pod).asks);
   const total = (resource: keyof Scheduled): number => asked.reduce((sum, asks) => sum + (asks[resource] ?? 0), 0);
   return { [BRANCH_ENI]: total(BRANCH_ENI), [WINDOWS_ADDRESS]: total(WINDOWS_ADDRESS) };
 });
 
-function diagnosis({ code, title, resource, noun, ungiven, toGetMore, toGetAny }: Row): Diagnosis {
+function diagnosis({ code, title, resource, noun, ungiven, toGetMore, toGetAny }: Row): Cause {
   const offered = (node: Node, { evidence }: Scene): number => evidence.ofNode(node).offers[resource] ?? 0;
   const figures = (node: Node, scene: Scene): string =>
     `${takenOn(node, scene)[resource]} of the ${offered(node, scene)} on ${quote(node.name)} (${node.labels[INSTANCE_TYPE] ?? "type unknown"}) are taken`;
@@ -36,7 +37,7 @@ function diagnosis({ code, title, resource, noun, ungiven, toGetMore, toGetAny }
     ofUnplacedPod(pod, scene) {
       const asked = scene.evidence.ofPod(pod).asks[resource];
       if (!asked) return undefined;
-      const suitable = scene.nodes.filter((node) => suits(pod, node, scene));
+      const suitable = nodesOf(scene).filter((node) => suits(pod, node, scene));
       const offering = suitable.filter((node) => offered(node, scene) > 0);
       const hasRoom = (node: Node): boolean => takenOn(node, scene)[resource] + asked <= offered(node, scene);
       if (suitable.length === 0 || offering.some(hasRoom)) return undefined;

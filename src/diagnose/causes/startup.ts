@@ -10,9 +10,10 @@ import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { age, quote, shellWord } from "../../plumbing/text.ts";
 import { REMOVERS, removalBy } from "../../rules/node-readiness/removers.ts";
-import { missingDrivers, nodeNotReady } from "../../rules/node-readiness/rule.ts";
+import { missingDrivers, wantOf } from "../../rules/node-readiness/rule.ts";
 import type { Explanation } from "../../rules/rule.ts";
-import { type Diagnosis, heard, lackedOn, once, oncePerNode, type Scene, suits } from "./scene.ts";
+import type { Cause } from "../cause.ts";
+import { heard, lackedOn, nodesOf, once, type Scene, suits } from "../cause.ts";
 
 /** Startup taints by their name alone. Kubernetes's own `not-ready` is the node's state, and no startup taint. */
 const STARTUP =
@@ -34,14 +35,10 @@ function whyAllAbsent(daemons: readonly DaemonSet[], node: Node): string | undef
   return reasons.every(Boolean) ? (reasons.find((reason) => reason?.includes("tolerate")) ?? reasons[0]) : undefined;
 }
 
-const declared = once(
-  ({ evidence }) => new Map([...evidence.nodeClaims.values()].map((claim) => [claim.nodeName, claim.startupTaints])),
-);
-
-const lingeringOn = oncePerNode((node, scene): readonly Taint[] => {
+const lingeringOn = once((node: Node, scene: Scene): readonly Taint[] => {
   const { view, now, config } = scene;
   const own = [
-    ...(declared(scene).get(node.name) ?? []),
+    ...(scene.evidence.startupTaints.get(node.name) ?? []),
     ...(view.get("NodePool", node.labels[NODE_POOL] ?? "")?.startupTaints ?? []),
   ];
   return node.taints.filter(({ key, effect, timeAdded }) => {
@@ -85,9 +82,9 @@ function explainTaint(node: Node, taint: Taint, scene: Scene): Explanation {
   };
 }
 
-const tainted = once((scene) => scene.nodes.filter((node) => lingeringOn(node, scene).length > 0));
+const tainted = once((scene: Scene) => nodesOf(scene).filter((node) => lingeringOn(node, scene).length > 0));
 
-export const startupTaintLeftOn: Diagnosis = {
+export const startupTaintLeftOn: Cause = {
   code: "startup-taint-left-on",
   title: "A startup taint was never removed",
   rule: "node-readiness",
@@ -123,11 +120,12 @@ function daemonsOf(driver: string, { view }: Scene): DaemonSet[] {
 const UNREGISTERED =
   /driver name (\S+) not found in the list of registered CSI drivers|CSINode \S+ does not contain driver ([\w.-]*\w)/;
 
+/** In a snapshot without CSINodes, only the kubelet's message shows them. */
 function unregisteredOn(pod: Pod, node: Node, scene: Scene): string[] {
   const [, ofKubelet, ofController] = heard(pod, UNREGISTERED, scene) ?? [];
   const said = ofKubelet ?? ofController;
   const hasSince = scene.view.get("CSINode", node.name)?.drivers.includes(said ?? "");
-  return [...missingDrivers(pod, node, scene), ...(said && !hasSince ? [said] : [])];
+  return [...new Set([...missingDrivers(pod, node, scene), ...(said && !hasSince ? [said] : [])])];
 }
 
 function neverRegisters(pod: Pod, node: Node, scene: Scene): Explanation | undefined {
@@ -145,11 +143,10 @@ function neverRegisters(pod: Pod, node: Node, scene: Scene): Explanation | undef
   return undefined;
 }
 
-export const driverNeverRegisters: Diagnosis = {
+export const driverNeverRegisters: Cause = {
   code: "driver-never-registers",
   title: "The driver does not run on the node",
   rule: "node-readiness",
-  refines: nodeNotReady.code,
   ofBoundPod: neverRegisters,
   ofUnplacedPod(pod, scene) {
     const chosen = claimsOf(pod, scene.view).find(({ bound, annotations }) => !bound && annotations?.[SELECTED_NODE]);
@@ -158,18 +155,21 @@ export const driverNeverRegisters: Diagnosis = {
   },
 };
 
-/** For a snapshot without CSINodes, where only the kubelet's message shows it. */
-export const driverMissing: Diagnosis = {
-  code: nodeNotReady.code,
-  title: nodeNotReady.title,
+export const nodeNotReady: Cause = {
+  code: "node-not-ready",
+  title: "Node or driver not ready",
   rule: "node-readiness",
+  reason: "NodeNotReadyForPod",
   ofBoundPod(pod, node, scene) {
-    const [driver] = unregisteredOn(pod, node, scene);
-    if (driver === undefined) return undefined;
+    const drivers = unregisteredOn(pod, node, scene);
+    const want = wantOf(pod, node, scene, drivers);
+    if (want === undefined || (pod.started && drivers.length === 0)) return undefined;
     return {
-      message: `Node ${quote(node.name)} has not registered the CSI driver ${quote(driver)}.`,
-      facts: { node: node.name, drivers: [driver] },
-      fixes: advice("Check that the driver is installed, and that its DaemonSet's pod runs on the node."),
+      message: `Node ${quote(node.name)} ${want}.`,
+      facts: { node: node.name, drivers },
+      fixes: advice(
+        "Check that the network's and the driver's DaemonSets run on the node, and give its NodePool their startup taints.",
+      ),
     };
   },
 };

@@ -7,7 +7,7 @@ import { amount, fits, footprintOf, isScheduled, plus, type Resource, shortfalls
 import { withCompanions } from "../../ledger/tally.ts";
 import { quote } from "../../plumbing/text.ts";
 import { DEADLINE_MS, isExempt, lacking, refusal, roomWanted } from "../room.ts";
-import type { Binding, Cause, Context, Rule } from "../rule.ts";
+import type { Binding, Context, Rule } from "../rule.ts";
 import { EVICTING } from "../rule.ts";
 import { holdOf } from "./hold.ts";
 import { steer } from "./steer.ts";
@@ -48,34 +48,6 @@ function guard(binding: Binding, context: Context): readonly Finding[] {
   return [refusal(binding, context, resource, isSteered ? STEERED_DEADLINE_MS : DEADLINE_MS)];
 }
 
-const noCompanionRoom: Cause = {
-  code: "no-companion-room",
-  title: "No room for a companion",
-  reason: "NoRoomForCompanion",
-  ofBoundPod(pod, ledger, context) {
-    const { node, capacity, placed, unserved } = ledger;
-    const mounts = mountsOf(pod, context);
-    const unplaced = plus(capacity, placed, -1);
-    for (const { driver, group, companion } of mounts) {
-      const resource = unserved.has(group) && shortfalls(companion, unplaced).find(isScheduled);
-      if (!resource) continue;
-      const anotherNodeHelps = fits(withCompanions(footprintOf(pod), mounts), ledger.besideDaemons);
-      return {
-        message:
-          `Its companion (${driver}) needs ${amount(resource, companion[resource])}, and node ${quote(node.name)} ` +
-          `has no room for it (${explainFree({ ...ledger, owed: ledger.due }, resource)}).`,
-        facts: { node: node.name, driver, resource, needed: companion[resource], anotherNodeHelps },
-        fixes: advice(
-          anotherNodeHelps
-            ? "Delete the pod, or free room on the node."
-            : "Even an empty node of this size is too small: allow larger instance types, then delete the pod.",
-        ),
-      };
-    }
-    return undefined;
-  },
-};
-
 export const companionSlots: Rule = {
   name: "companion-slots",
   reads: [
@@ -92,5 +64,4 @@ export const companionSlots: Rule = {
   decides: { pod: steer, binding: guard },
   guardsOthers: true,
   marks: { limit: true, marker: ["room"], forecast: true, hold: holdOf },
-  causes: [noCompanionRoom],
 };

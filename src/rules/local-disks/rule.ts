@@ -11,10 +11,7 @@ import { SELECTED_NODE } from "../../objects/labels.ts";
 import { quote } from "../../plumbing/text.ts";
 import { DEADLINE_MS, isExempt } from "../room.ts";
 import type { Binding, Context, Rule } from "../rule.ts";
-import { noFreeDisk } from "./no-free-disk.ts";
-import { noLocalStorage } from "./no-space.ts";
 import { steer } from "./steer.ts";
-import { claimTooLarge } from "./too-large.ts";
 import { describeDemand, factsOfDemand } from "./wording.ts";
 
 function refusalFor(need: HiddenNeed, ledger: Ledger, whose: string, context: Context): Finding[] {
@@ -28,11 +25,11 @@ function refusalFor(need: HiddenNeed, ledger: Ledger, whose: string, context: Co
   ];
   if (need.kind === "disks") {
     const facts = { storageClass: need.className, needed: need.count, free: Math.max(0, entry.left) };
-    return refuse(noFreeDisk.code, ` of StorageClass ${quote(need.className)}`, String(need.count), facts);
+    return refuse("no-free-disk", ` of StorageClass ${quote(need.className)}`, String(need.count), facts);
   }
   if (need.kind !== "space" || !isSupply(entry)) return [];
   const facts = { ...factsOfDemand(need.demand), freeBytes: entry.free };
-  return refuse(noLocalStorage.code, "", describeDemand(need.demand), facts);
+  return refuse("no-local-storage", "", describeDemand(need.demand), facts);
 }
 
 /**
@@ -81,5 +78,4 @@ export const localDisks: Rule = {
   ],
   decides: { pod: steer, selection: guardSelection, binding: guardCaches },
   marks: { marker: ["disks", "space"] },
-  causes: [claimTooLarge, noFreeDisk, noLocalStorage],
 };

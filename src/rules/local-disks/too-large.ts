@@ -8,12 +8,11 @@ import { isTooLarge, storageOf, sumOf, supplyFor } from "../../ledger/storage.ts
 import { INSTANCE_TYPE, NODE_POOL } from "../../objects/labels.ts";
 import { isWaiting, type Pod } from "../../objects/pod.ts";
 import { formatSize } from "../../objects/quantity.ts";
-import { quote } from "../../plumbing/text.ts";
 import { type Ceiling, ceilingOf, mostInstanceStore } from "../../sizing/instance-store.ts";
 import { type DiskWant, typesLacking } from "../../sizing/too-small.ts";
 import { first } from "../../store/view.ts";
 import { exclusionOf } from "../exclusions.ts";
-import type { Cause, Context, Explanation, PodFinding } from "../rule.ts";
+import type { Context, PodFinding } from "../rule.ts";
 import { describeDemand, factsOfDemand } from "./wording.ts";
 
 interface Bounded {
@@ -30,7 +29,7 @@ export interface Sizing {
 
 export const NO_TYPE_FITS = "no-type-fits";
 
-const LARGER_DISKS = "Ask for less, or allow instance types with more local storage. Then delete the pod.";
+export const LARGER_DISKS = "Ask for less, or allow instance types with more local storage. Then delete the pod.";
 
 function diskWant(bounded: readonly Bounded[], context: Context): DiskWant {
   return {
@@ -79,42 +78,3 @@ export function sizingOf(pod: Pod, demands: readonly Demand[], context: Context)
     isHopeless: bounded.every(({ ceiling }) => ceiling.basis === "sure") && !hasClusterAutoscaler(context),
   };
 }
-
-function launchedInVain(pod: Pod, demands: readonly Demand[], context: Context): Explanation | undefined {
-  for (const node of context.view.list("Node")) {
-    if (!cameAfter(pod, node, context) || !(NODE_POOL in node.labels || hasClusterAutoscaler(context))) continue;
-    const storage = storageOf(node, context);
-    const demand = demands.find((each) => isTooLarge(each, storage));
-    const supply = demand && supplyFor(demand.store, storage);
-    if (!demand || !supply) continue;
-    const { disks, free, largest } = supply.whenEmpty;
-    const [bytes, most] = [Math.max(free, sumOf(disks)), Math.max(largest, ...disks)];
-    const type = node.labels[INSTANCE_TYPE];
-    return {
-      message:
-        `The pod needs ${describeDemand(demand)}. The new node ${quote(node.name)}${type ? ` (${type})` : ""} has ` +
-        `${formatSize(Number.isFinite(bytes) ? bytes : most)} in all${most < bytes ? `, and at most ${formatSize(most)} in one volume` : ""}. No other is launched.`,
-      facts: { ...factsOfDemand(demand), node: node.name, instanceType: type },
-      fixes: advice(LARGER_DISKS),
-    };
-  }
-  return undefined;
-}
-
-export const claimTooLarge: Cause = {
-  code: "claim-too-large",
-  title: "No node can hold the claim",
-  reason: "ClaimTooLarge",
-  ofUnplacedPod(pod, context) {
-    const { view } = context;
-    const claims = claimsOf(pod, view);
-    const demands = demandsIn(
-      claims.filter(({ bound }) => !bound),
-      view,
-    );
-    if (demands.length === 0 || !isWaiting(pod) || pod.gates.length > 0 || pinnedNode(pod, claims, view))
-      return undefined;
-    const { findings, isHopeless } = sizingOf(pod, demands, context);
-    return launchedInVain(pod, demands, context) ?? (isHopeless ? findings[0] : undefined);
-  },
-};

@@ -7,20 +7,14 @@ import { addressArithmetic } from "../../ec2/addresses.ts";
 import { LEDGER_READS, type Ledger } from "../../ledger/ledger.ts";
 import { amount } from "../../ledger/resources.ts";
 import { type Pod, SYSTEM_CRITICAL } from "../../objects/pod.ts";
-import { quote } from "../../plumbing/text.ts";
 import { DEADLINE_MS, isExempt, lacking, refusal } from "../room.ts";
-import type { Binding, Cause, Context, PodFinding, Rule } from "../rule.ts";
+import type { Binding, Context, PodFinding, Rule } from "../rule.ts";
 import { EVICTING } from "../rule.ts";
-import { addressRemedy } from "../set-up.ts";
 import { copiedMaxPodsWarnings } from "./copied-max-pods.ts";
 
-function bothNumbers({ capacity }: Ledger, { type, network }: NodeAddresses): string {
+export function bothNumbers({ capacity }: Ledger, { type, network }: NodeAddresses): string {
   const real = `${amount("addresses", capacity.addresses)} (${addressArithmetic(type, network)})`;
   return `It advertises ${capacity.slots} pods, and this ${type.name} has ${real}.`;
-}
-
-function factsOf({ node, capacity }: Ledger, { type }: NodeAddresses): Finding["facts"] {
-  return { node: node.name, instanceType: type.name, slots: capacity.slots, addresses: capacity.addresses };
 }
 
 function guard(binding: Binding, context: Context): readonly Finding[] {
@@ -39,45 +33,11 @@ function letIn({ needsAddress, priority, nodeName }: Pod): readonly PodFinding[]
   return [{ ...patched("needs-no-address", "May run on nodes that have no address left."), ignoresTaint: true }];
 }
 
-function isUsedUp({ free, queued, onlyDaemons }: Ledger): boolean {
+export function isUsedUp({ free, queued, onlyDaemons }: Ledger): boolean {
   // A taint would keep away a pod that room is kept for; and on a node that its daemons alone fill, it would have the
   // autoscaler launch one such node after another.
   return free.addresses <= 0 && free.slots > 0 && queued.slots === 0 && !onlyDaemons;
 }
-
-const overstatedAddresses: Cause = {
-  code: "overstated-addresses",
-  title: "Fewer addresses than slots",
-  reason: "FewerAddressesThanSlots",
-  ofNode(ledger, context) {
-    const { node, capacity, addresses } = ledger;
-    if (!addresses) return undefined;
-    const limit = addresses.count + hostNetworkPodsOn(node, context);
-    if (capacity.slots <= limit && !isUsedUp(ledger)) return undefined;
-    return {
-      message: `The node has fewer addresses than slots. ${bothNumbers(ledger, addresses)}`,
-      facts: factsOf(ledger, addresses),
-      fixes: advice(
-        `${addressRemedy(node, addresses, context)}. Then replace the node: a kubelet reads maxPods only at its start.`,
-      ),
-    };
-  },
-};
-
-export const noAddress: Cause = {
-  code: "no-address",
-  title: "No IP address left",
-  reason: "NoAddress",
-  ofBoundPod(pod, ledger, context) {
-    const { node, placed, capacity, addresses } = ledger;
-    if (!addresses || !pod.needsAddress || pod.hasAddress || placed.addresses <= capacity.addresses) return undefined;
-    return {
-      message: `Node ${quote(node.name)} holds ${placed.addresses} pods that need an address. ${bothNumbers(ledger, addresses)}`,
-      facts: { ...factsOf(ledger, addresses), needed: placed.addresses, anotherNodeHelps: true },
-      fixes: advice(`${addressRemedy(node, addresses, context)}. Then delete the pod.`),
-    };
-  },
-};
 
 export const nodeAddresses: Rule = {
   name: "node-addresses",
@@ -99,5 +59,4 @@ export const nodeAddresses: Rule = {
     taint: isUsedUp,
     hold: (ledger) => (isUsedUp(ledger) ? "full" : undefined),
   },
-  causes: [noAddress, overstatedAddresses],
 };

@@ -1,6 +1,6 @@
 import type { Facts } from "../../cluster/facts.ts";
 import type { Finding } from "../../cluster/finding.ts";
-import { ALLOWED, advice, noted, refused, subjectOf } from "../../cluster/finding.ts";
+import { ALLOWED, noted, refused, subjectOf } from "../../cluster/finding.ts";
 import { claimsOf } from "../../cluster/storage/claims.ts";
 import { LEDGER_READS, type Ledger } from "../../ledger/ledger.ts";
 import { COMPUTE_TYPE } from "../../objects/labels.ts";
@@ -9,7 +9,7 @@ import { isWaiting, type Pod } from "../../objects/pod.ts";
 import { quote } from "../../plumbing/text.ts";
 import { first } from "../../store/view.ts";
 import { isExempt } from "../room.ts";
-import type { Binding, Cause, Context, Rule } from "../rule.ts";
+import type { Binding, Context, Rule } from "../rule.ts";
 import { startupTaintWarnings } from "./startup-taints.ts";
 
 /** The scheduler retries a refused pod within 10 s. One that has not come back after this long wants another node. */
@@ -21,7 +21,7 @@ function isVirtual({ labels }: Node): boolean {
 }
 
 export function missingDrivers(pod: Pod, node: Node, { view }: Facts): string[] {
-  if (pod.claims.length + pod.inlineVolumes.length === 0) return [];
+  if (pod.claims.length + pod.inlineVolumes.length === 0 || isVirtual(node)) return [];
   if (view.source === "files" && !first(view.list("CSINode"))) return [];
   const registered = view.get("CSINode", node.name)?.drivers ?? [];
   const mounted = [...claimsOf(pod, view).map(({ volume }) => volume), ...pod.inlineVolumes];
@@ -29,9 +29,13 @@ export function missingDrivers(pod: Pod, node: Node, { view }: Facts): string[] 
 }
 
 /** What the node still lacks for this pod, as the end of a sentence. */
-function wantOf(pod: Pod, node: Node, facts: Facts): string | undefined {
+export function wantOf(
+  pod: Pod,
+  node: Node,
+  facts: Facts,
+  missing = missingDrivers(pod, node, facts),
+): string | undefined {
   if (isVirtual(node)) return undefined;
-  const missing = missingDrivers(pod, node, facts);
   if (missing.length > 0)
     return `has not registered the CSI driver ${missing.map((name) => JSON.stringify(name)).join(", ")}`;
   // A pod on the host network may be the very one that makes the node ready.
@@ -58,7 +62,7 @@ function guard(binding: Binding, context: Context): readonly Finding[] {
     ];
   }
   const message = `${state} It is new, and has ${left} s of its ${timeoutSeconds} s left.`;
-  return [refused(nodeNotReady.code, message, { facts, deadlineMs: timeoutSeconds * 1000 })];
+  return [refused("node-not-ready", message, { facts, deadlineMs: timeoutSeconds * 1000 })];
 }
 
 /** Karpenter would take the node for empty, and delete it, while its pod is being refused. */
@@ -74,27 +78,9 @@ function holdOf({ node, onlyDaemons }: Ledger, context: Context): number | undef
   return until > context.now ? until : undefined;
 }
 
-export const nodeNotReady: Cause = {
-  code: "node-not-ready",
-  title: "Node or driver not ready",
-  reason: "NodeNotReadyForPod",
-  ofBoundPod(pod, { node }, context) {
-    const want = wantOf(pod, node, context);
-    if (want === undefined) return undefined;
-    return {
-      message: `Node ${quote(node.name)} ${want}.`,
-      facts: { node: node.name, drivers: missingDrivers(pod, node, context) },
-      fixes: advice(
-        "Check that the network's and the driver's DaemonSets run on the node, and give its NodePool their startup taints.",
-      ),
-    };
-  },
-};
-
 export const nodeReadiness: Rule = {
   name: "node-readiness",
   reads: [...LEDGER_READS, "CSINode", "CiliumConfig", "NodePool", "EC2NodeClass"],
   decides: { binding: guard, nodePool: ({ object }, facts) => startupTaintWarnings(object, facts) },
   marks: { hold: holdOf },
-  causes: [nodeNotReady],
 };

@@ -1,14 +1,18 @@
+import type { Finding } from "../../cluster/finding.ts";
 import { advice } from "../../cluster/finding.ts";
 import { addressesOfNode, cniOfNode, type NodeAddresses, typeOfNode } from "../../cluster/pools/cni.ts";
+import { hostNetworkPodsOn } from "../../cluster/pools/templates.ts";
 import { addressArithmetic, addressCount, type Cni, isNitro, VPC_CNI_DEFAULTS } from "../../ec2/addresses.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import { COMPUTE_TYPE, ZONE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { groupsBy } from "../../plumbing/groups.ts";
 import { counted, quote, shellWord } from "../../plumbing/text.ts";
-import { noAddress } from "../../rules/node-addresses/rule.ts";
+import { bothNumbers, isUsedUp } from "../../rules/node-addresses/rule.ts";
 import { addressRemedy, launcherOf, WIDER_RANGE } from "../../rules/set-up.ts";
-import { connectedOn, type Diagnosis, heard, once, type Scene, someOf } from "./scene.ts";
+import type { Cause } from "../cause.ts";
+import { heard, isConnected, nodesOf, once, podsOn, type Scene, someOf } from "../cause.ts";
 
 /** The VPC CNI, Auto Mode's and Cilium in ENI mode, and EC2's own errors where one of them passes those on. */
 export const NO_VPC_ADDRESS =
@@ -17,6 +21,11 @@ export const NO_VPC_ADDRESS =
 /** host-local, Cilium and Calico. */
 const RANGE_FULL =
   /no IP addresses available in range|range is full|CIDR ranges are exhausted|IPAM allocated only 0|assigned 0 out of|no IPs available in pools/i;
+
+export const connectedOn = once(
+  (node: Node, scene: Scene) =>
+    podsOn(node, scene).filter((pod) => pod.needsAddress && !pod.deleting && isConnected(pod, scene)).length,
+);
 
 function failsFor(pattern: RegExp, pod: Pod, scene: Scene): boolean {
   return pod.needsAddress && !pod.hasAddress && heard(pod, pattern, scene) !== undefined;
@@ -61,31 +70,61 @@ function usedUp(pod: Pod, node: Node, scene: Scene): NodeAddresses | undefined {
   return layoutsOf(pod, node, scene).find(({ count }) => count === connectedOn(node, scene));
 }
 
-/** For a node whose limit the ledger does not know. The kubelet's message then bears a formula out. */
-export const enisFull: Diagnosis = {
-  code: noAddress.code,
-  title: noAddress.title,
+function factsOf({ node, capacity }: Ledger, { type, count }: NodeAddresses): Finding["facts"] {
+  return { node: node.name, instanceType: type.name, slots: capacity.slots, addresses: count };
+}
+
+export const overstatedAddresses: Cause = {
+  code: "overstated-addresses",
+  title: "Fewer addresses than slots",
   rule: "node-addresses",
+  reason: "FewerAddressesThanSlots",
+  ofNode(node, scene) {
+    const ledger = scene.engine.ledgerOf(node);
+    const { capacity, addresses } = ledger;
+    if (!addresses) return undefined;
+    const limit = addresses.count + hostNetworkPodsOn(node, scene);
+    if (capacity.slots <= limit && !isUsedUp(ledger)) return undefined;
+    return {
+      message: `The node has fewer addresses than slots. ${bothNumbers(ledger, addresses)}`,
+      facts: factsOf(ledger, addresses),
+      fixes: advice(
+        `${addressRemedy(node, addresses, scene)}. Then replace the node: a kubelet reads maxPods only at its start.`,
+      ),
+    };
+  },
+};
+
+export const noAddress: Cause = {
+  code: "no-address",
+  title: "No IP address left",
+  rule: "node-addresses",
+  reason: "NoAddress",
   ofBoundPod(pod, node, scene) {
-    const addresses = lacksVpcAddress(pod, scene) && usedUp(pod, node, scene);
+    if (!pod.needsAddress || pod.hasAddress) return undefined;
+    const ledger = scene.engine.ledgerOf(node);
+    const needed = ledger.placed.addresses;
+    const overdrawn = !pod.started && needed > ledger.capacity.addresses && ledger.addresses;
+    // Where the ledger does not know the node's limit, the kubelet's message may bear a formula out.
+    const addresses = overdrawn || (lacksVpcAddress(pod, scene) && usedUp(pod, node, scene));
     if (!addresses) return undefined;
     const { type, network, count } = addresses;
     const keepsEni = network.cni.mode === "vpc-cni" && network.cni.podEni && addresses.source === "assumed";
     const why = keepsEni ? "ENABLE_POD_ENI keeps one ENI for a trunk" : addressArithmetic(type, network);
     return {
-      message: `Node ${quote(node.name)} has given out all ${count} addresses of this ${type.name} (${why}).`,
-      facts: { node: node.name, instanceType: type.name, addresses: count },
+      message: overdrawn
+        ? `Node ${quote(node.name)} holds ${needed} pods that need an address. ${bothNumbers(ledger, addresses)}`
+        : `Node ${quote(node.name)} has given out all ${count} addresses of this ${type.name} (${why}).`,
+      facts: { ...factsOf(ledger, addresses), ...(overdrawn && { needed, anotherNodeHelps: true }) },
       fixes: advice(`${addressRemedy(node, addresses, scene)}. Then delete the pod.`),
     };
   },
 };
 
 /** Nothing in the cluster names a node's subnet, so its zone stands for that. */
-const starvedByZone = once((scene): ReadonlyMap<string | undefined, readonly Node[]> => {
-  const failing = [...scene.waiting.keys()].filter((pod) => lacksVpcAddress(pod, scene));
-  const podOn = new Map(failing.map((pod) => [pod.nodeName, pod]));
-  const nodes = scene.nodes.filter((node) => {
-    const pod = podOn.get(node.name);
+const starvedByZone = once((scene: Scene): ReadonlyMap<string | undefined, readonly Node[]> => {
+  const nodes = nodesOf(scene).filter((node) => {
+    const pod = podsOn(node, scene).find((each) => lacksVpcAddress(each, scene));
     return pod && !usedUp(pod, node, scene);
   });
   return groupsBy(nodes, ({ labels }) => labels[ZONE]);
@@ -98,7 +137,7 @@ function subnetsSetIn(node: Node, addresses: NodeAddresses | undefined, scene: S
   return launcherOf(node, scene).replace("the launch template of ", "");
 }
 
-export const subnetExhausted: Diagnosis = {
+export const subnetExhausted: Cause = {
   code: "subnet-exhausted",
   title: "The subnet has no address to give",
   rule: "node-addresses",
@@ -141,7 +180,7 @@ export const subnetExhausted: Diagnosis = {
   },
 };
 
-export const rangeExhausted: Diagnosis = {
+export const rangeExhausted: Cause = {
   code: "node-range-exhausted",
   title: "The node's range of the overlay is used up",
   rule: "node-addresses",
