@@ -2,8 +2,7 @@ import type { Autoscaler, Deployment } from "../objects/installation.ts";
 import type { Kind } from "../objects/kinds.ts";
 import { COMPUTE_TYPE, NODE_POOL, SYSTEM_NAMESPACE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
-import type { ClusterView } from "../store/view.ts";
-import { derived, summary } from "../store/view.ts";
+import { type ClusterView, derived, summary } from "../store/view.ts";
 import { derivedFacts, type Facts } from "./facts.ts";
 
 /** The kinds that say which autoscalers the cluster has. */

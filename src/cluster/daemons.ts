@@ -2,8 +2,7 @@ import type { DaemonSet } from "../objects/daemon-set.ts";
 import { NODE_POOL, SYSTEM_NAMESPACE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
-import type { ClusterView } from "../store/view.ts";
-import { summary } from "../store/view.ts";
+import { type ClusterView, summary } from "../store/view.ts";
 import { type Host, runsOn } from "./matching.ts";
 
 /** Taints that come and go: Kubernetes's and Karpenter's own, the drivers' startup taints, and ours. */

@@ -1,8 +1,8 @@
 import type { Cni } from "../ec2/addresses.ts";
 import type { InstanceFigures } from "../ec2/catalog.ts";
 import type { Meta } from "../objects/fields.ts";
-import type { ClusterView } from "../store/view.ts";
-import { derived } from "../store/view.ts";
+import { oncePer } from "../plumbing/cache.ts";
+import { type ClusterView, derived } from "../store/view.ts";
 import type { ConfiguredDriver } from "./drivers/table.ts";
 
 export const MODES = ["enforce", "warn", "off"] as const;
@@ -43,13 +43,6 @@ export interface Facts {
 
 /** Like `derived`, for a computation that reads the config too. */
 export function derivedFacts<T>(compute: (facts: Facts) => T): (facts: Facts) => T {
-  const byConfig = new WeakMap<Settings, (view: ClusterView) => T>();
-  return ({ view, config }) => {
-    let current = byConfig.get(config);
-    if (!current) {
-      current = derived((latest) => compute({ view: latest, config }));
-      byConfig.set(config, current);
-    }
-    return current(view);
-  };
+  const byConfig = oncePer((config: Settings) => derived((view) => compute({ view, config })));
+  return ({ view, config }) => byConfig(config)(view);
 }

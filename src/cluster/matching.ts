@@ -1,7 +1,9 @@
 import { canonicalKey } from "../ec2/labels.ts";
-import { admits, asRequirements, byKey, intersectAll, overlaps, setOf, type ValueSet } from "../ec2/requirements.ts";
+import { admits, asRequirements, intersectAll, overlaps, setOf, type ValueSet } from "../ec2/requirements.ts";
 import type { Expression, Labels, Placement, Taint, Toleration } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
+import { oncePer } from "../plumbing/cache.ts";
+import { groupsBy } from "../plumbing/groups.ts";
 
 /** A node that a pool could launch. A label that is settled only at launch is a set, and goes the pod's way if it can. */
 export interface FutureNode {
@@ -22,14 +24,9 @@ interface Constraint {
 
 type Constraints = ReadonlyMap<string, Constraint>;
 
-interface Compiled {
-  readonly selector: Constraints;
-  readonly terms: readonly { readonly labels: Constraints; readonly fields: Constraints }[];
-}
-
 function constraintsOf(expressions: readonly Expression[] = [], selector?: Constraints): Constraints {
   const constraints = new Map<string, Constraint>();
-  for (const [key, group] of byKey(expressions)) {
+  for (const [key, group] of groupsBy(expressions, ({ key }) => key)) {
     const selected = selector?.get(key);
     constraints.set(key, {
       set: intersectAll([...(selected ? [selected.set] : []), ...group.map(setOf)]),
@@ -39,24 +36,24 @@ function constraintsOf(expressions: readonly Expression[] = [], selector?: Const
   return constraints;
 }
 
-const compiled = new WeakMap<Placement, Compiled>();
-
-function compile(placement: Placement): Compiled {
+const compiled = oncePer((placement: Placement) => {
   const selector = constraintsOf(asRequirements(placement.nodeSelector));
   const terms = placement.terms.map(({ matchExpressions, matchFields }) => ({
     labels: constraintsOf(matchExpressions, selector),
     fields: constraintsOf(matchFields),
   }));
-  compiled.set(placement, { selector, terms });
   return { selector, terms };
+});
+
+/** Whether a label has one of these values, or may get one at launch. */
+export function allows(set: ValueSet, value: string | ValueSet): boolean {
+  return typeof value === "string" ? admits(set, value) : overlaps(set, value);
 }
 
 function meets(constraints: Constraints, read: FutureNode["label"]): boolean {
   for (const [key, { set, mayLack }] of constraints) {
     const value = read(key);
-    if (!(value === undefined ? mayLack : typeof value === "string" ? admits(set, value) : overlaps(set, value))) {
-      return false;
-    }
+    if (!(value === undefined ? mayLack : allows(set, value))) return false;
   }
   return true;
 }
@@ -67,7 +64,7 @@ function readerOf(labels: Labels): FutureNode["label"] {
 
 /** Whether the node selector and the node affinity admit the node. An empty term matches none. */
 export function selects(placement: Placement, host: Host): boolean {
-  const { selector, terms } = compiled.get(placement) ?? compile(placement);
+  const { selector, terms } = compiled(placement);
   const [label, name] = "label" in host ? [host.label, FUTURE_NAME] : [readerOf(host.labels), host.name];
   return (
     meets(selector, label) &&

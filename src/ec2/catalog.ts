@@ -1,4 +1,5 @@
 import { TABLE } from "../../data/instance-types.js";
+import { oncePer } from "../plumbing/cache.ts";
 
 /** A figure that is undefined is unknown, or does not apply. */
 export interface InstanceFigures {
@@ -69,24 +70,23 @@ function parseRow(row: string): InstanceType {
 }
 
 let builtIn: Catalog | undefined;
-const extended = new WeakMap<object, Catalog>();
+
+const extended = oncePer((added: Readonly<Record<string, InstanceFigures>>): Catalog => {
+  const table = catalogOf();
+  const types = Object.entries(added).map(
+    ([name, figures]) => [name, { ...table.get(name), ...figures, name }] as const,
+  );
+  return types.length > 0 ? new Map([...table, ...types]) : table;
+});
 
 /** The built-in types, with `added` on top. The same argument gives the same catalog. */
 export function catalogOf(added?: Readonly<Record<string, InstanceFigures>>): Catalog {
+  if (added) return extended(added);
   builtIn ??= new Map(
     TABLE.split("\n")
       .slice(1)
       .map(parseRow)
       .map((type) => [type.name, type]),
   );
-  if (!added) return builtIn;
-  const known = extended.get(added);
-  if (known) return known;
-  const entries = Object.entries(added).map(([name, figures]): [string, InstanceType] => [
-    name,
-    { ...builtIn?.get(name), ...figures, name },
-  ]);
-  const catalog = entries.length > 0 ? new Map([...builtIn, ...entries]) : builtIn;
-  extended.set(added, catalog);
-  return catalog;
+  return builtIn;
 }

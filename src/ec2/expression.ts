@@ -18,13 +18,6 @@ function createEnvironment(): Environment {
   for (const name of ["vcpus", "memory_mib", "default_enis", "ips_per_eni", "max_pods"]) {
     environment.registerVariable(name, "int");
   }
-  return environment
-    .registerVariable("instance_type", "string")
-    .registerFunction("min(int, int): int", (a: bigint, b: bigint) => (a < b ? a : b))
-    .registerFunction("max(int, int): int", (a: bigint, b: bigint) => (a > b ? a : b));
-}
-
-function withDoubles(environment: Environment): Environment {
   for (const operands of ["double, double", "int, double", "double, int"]) {
     for (const name of ["min", "max"] as const) {
       environment.registerFunction(`${name}(${operands}): double`, (a: bigint | number, b: bigint | number) =>
@@ -32,7 +25,10 @@ function withDoubles(environment: Environment): Environment {
       );
     }
   }
-  return environment;
+  return environment
+    .registerVariable("instance_type", "string")
+    .registerFunction("min(int, int): int", (a: bigint, b: bigint) => (a < b ? a : b))
+    .registerFunction("max(int, int): int", (a: bigint, b: bigint) => (a > b ? a : b));
 }
 
 const LOOPS = new Set(["all", "exists", "exists_one", "filter", "map"]);
@@ -93,7 +89,7 @@ function withLeadingZeros(source: string): string {
 let environment: Environment | undefined;
 
 function compile(source: string): Compiled {
-  environment ??= withDoubles(createEnvironment());
+  environment ??= createEnvironment();
   try {
     const run = environment.parse(withLeadingZeros(source));
     if (costOf(run.ast) > MAX_EXPRESSION_COST) return { problem: `it may cost over ${MAX_EXPRESSION_COST} operations` };

@@ -112,7 +112,7 @@ export interface Reserved {
 export function expectedAllocatable(type: InstanceType, pods: number, reserved?: Reserved): Requests | undefined {
   const { vcpus, memoryMiB, arch } = type;
   if (vcpus === undefined || memoryMiB === undefined) return undefined;
-  const { kubeReserved = {}, systemReserved = {} } = reserved ?? ({} as Partial<Reserved>);
+  const { kubeReserved = {}, systemReserved = {} }: Partial<Reserved> = reserved ?? {};
   const usable = Math.floor((memoryMiB - (arch === "arm64" ? 64 : 0)) * (1 - VM_OVERHEAD)) * MIB;
   const cpu =
     (parseMillicores(kubeReserved.cpu ?? "") ?? reservedMillicores(vcpus)) +

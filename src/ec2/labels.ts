@@ -1,4 +1,3 @@
-import type { Labels } from "../objects/labels.ts";
 import {
   ARCH,
   AUTO_MODE,
@@ -6,6 +5,7 @@ import {
   HOSTNAME,
   INSTANCE_TYPE,
   KARPENTER_AWS,
+  type Labels,
   NODE_CLASS,
   NODE_POOL,
   OS,

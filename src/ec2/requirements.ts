@@ -1,7 +1,7 @@
 import type { AmiFamily, Requirement } from "../objects/karpenter.ts";
-import type { Expression, Labels } from "../objects/labels.ts";
-import { ARCH, CAPACITY_TYPE, INSTANCE_TYPE, OS } from "../objects/labels.ts";
-import { BoundedCache } from "../plumbing/cache.ts";
+import { ARCH, CAPACITY_TYPE, type Expression, INSTANCE_TYPE, type Labels, OS } from "../objects/labels.ts";
+import { BoundedCache, oncePer } from "../plumbing/cache.ts";
+import { groupsBy } from "../plumbing/groups.ts";
 import type { Catalog, InstanceType } from "./catalog.ts";
 import { canonicalKey, isTypeLabel, labelOf, type Provider } from "./labels.ts";
 
@@ -75,21 +75,6 @@ export function intersectAll(sets: readonly ValueSet[]): ValueSet {
   return others.reduce(intersect, intersect(allBut, listed));
 }
 
-/** Each key's expressions, in their order. */
-export function byKey(
-  expressions: readonly Expression[],
-  keyOf = (key: string): string => key,
-): Map<string, Expression[]> {
-  const groups = new Map<string, Expression[]>();
-  for (const expression of expressions) {
-    const key = keyOf(expression.key);
-    const group = groups.get(key);
-    if (group) group.push(expression);
-    else groups.set(key, [expression]);
-  }
-  return groups;
-}
-
 /** Whether `intersect` would leave a value. It looks only at the shorter list, since a pod may name thousands. */
 export function overlaps(a: ValueSet, b: ValueSet): boolean {
   if (a.complement && b.complement) return Math.max(a.min, b.min) <= Math.min(a.max, b.max);
@@ -107,10 +92,9 @@ export function isEmpty({ complement, values }: ValueSet): boolean {
 }
 
 /** One set for each key, with aliases folded into their keys. */
-export function setsOf(requirements: readonly Expression[]): ReadonlyMap<string, ValueSet> {
-  const sets = new Map<string, ValueSet>();
-  for (const [key, group] of byKey(requirements, canonicalKey)) sets.set(key, intersectAll(group.map(setOf)));
-  return sets;
+export function setsOf(requirements: readonly Expression[], keyOf = canonicalKey): ReadonlyMap<string, ValueSet> {
+  const groups = groupsBy(requirements, ({ key }) => keyOf(key));
+  return new Map([...groups].map(([key, group]) => [key, intersectAll(group.map(setOf))]));
 }
 
 /** What decides the types that a pool can launch. */
@@ -148,18 +132,16 @@ function match(catalog: Catalog, { provider, family, requirements }: Launch): re
   });
 }
 
-const matched = new WeakMap<Catalog, BoundedCache<readonly InstanceType[]>>();
+const matched = oncePer(() => new BoundedCache<readonly InstanceType[]>(512));
 
 export function launchableTypes(catalog: Catalog, launch: Launch): readonly InstanceType[] {
-  const cache = matched.get(catalog) ?? new BoundedCache(512);
-  matched.set(catalog, cache);
   // Leaving out the keys that narrow nothing lets pools that differ only in them share an entry.
   const requirements = launch.requirements.filter((requirement) => {
     const key = canonicalKey(requirement.key);
     return key === OS || key === CAPACITY_TYPE || isTypeLabel(key, launch.provider);
   });
   const key = JSON.stringify([launch.provider, launch.family, requirements]);
-  return cache.get(key, () => match(catalog, { ...launch, requirements }));
+  return matched(catalog).get(key, () => match(catalog, { ...launch, requirements }));
 }
 
 /** Karpenter launches nothing from a pool whose types have too few distinct values for a `minValues`. */

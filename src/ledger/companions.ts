@@ -2,8 +2,8 @@ import type { InstalledDriver } from "../cluster/drivers/installed.ts";
 import { patched, type Selected } from "../cluster/drivers/juicefs-patches.ts";
 import { ANY_VALUE, type Driver } from "../cluster/drivers/table.ts";
 import type { ResolvedClaim } from "../cluster/storage/claims.ts";
-import type { Labels } from "../objects/labels.ts";
-import { SYSTEM_NAMESPACE } from "../objects/labels.ts";
+import { type Labels, SYSTEM_NAMESPACE } from "../objects/labels.ts";
+import type { Pod } from "../objects/pod.ts";
 import { parseMillicores, parseUnits } from "../objects/quantity.ts";
 import type { Requests } from "../objects/requests.ts";
 import type { Volume } from "../objects/storage.ts";
@@ -28,16 +28,11 @@ export function companionFootprint(driver: Driver, attributes: Labels): Footprin
   return onePod(companionRequests(driver, attributes), !driver.hostNetwork);
 }
 
-export interface Workload {
-  readonly fsGroup: number | undefined;
-  readonly serviceAccount: string;
-}
-
 /**
  * What must be equal for two pods to share a companion. It names the claim and not the volume, which comes to the same
  * and is known before the claim is bound. The claim also fixes the namespace and the mount options.
  */
-export function shareKey(driver: Driver, claim: string, attributes: Labels, workload: Workload): string | undefined {
+export function shareKey(driver: Driver, claim: string, attributes: Labels, workload: Pod): string | undefined {
   if (driver.sharing === "never") return undefined;
   if (driver.sharing === "volume") return claim;
   const account = attributes.authenticationSource === "pod" ? workload.serviceAccount : "";
@@ -58,14 +53,7 @@ export function groupOf(
   return `${driver.name}/${(driver.volumeShownBy && volume[driver.volumeShownBy.as]) ?? ""}`;
 }
 
-interface Candidate {
-  readonly namespace: string;
-  readonly labels: Labels;
-  readonly annotations: Labels;
-  readonly deleting: boolean;
-}
-
-function isCompanionOf(driver: Driver, pod: Candidate): boolean {
+function isCompanionOf(driver: Driver, pod: Pod): boolean {
   if (driver.namespace !== undefined && driver.namespace !== pod.namespace) return false;
   for (const key in driver.labels) {
     const value = pod.labels[key];
@@ -75,7 +63,7 @@ function isCompanionOf(driver: Driver, pod: Candidate): boolean {
 }
 
 /** What a pod serves, if it is a companion. */
-export function asCompanion(drivers: readonly Driver[], pod: Candidate): Companion | undefined {
+export function asCompanion(drivers: readonly Driver[], pod: Pod): Companion | undefined {
   const driver = drivers.find((candidate) => isCompanionOf(candidate, pod));
   if (!driver) return undefined;
   const has = (annotation: string | undefined): boolean => !!annotation && pod.annotations[annotation] === "true";
@@ -87,7 +75,7 @@ export function asCompanion(drivers: readonly Driver[], pod: Candidate): Compani
   return { group, state: isOutdated || has(driver.retiredAnnotation) ? "retired" : "open" };
 }
 
-export function isPlaceholder(drivers: readonly Driver[], pod: Candidate): boolean {
+export function isPlaceholder(drivers: readonly Driver[], pod: Pod): boolean {
   return drivers.some(
     ({ namespace, headroom }) =>
       headroom && namespace === pod.namespace && pod.labels[headroom.placeholderLabel] !== undefined,
@@ -95,7 +83,7 @@ export function isPlaceholder(drivers: readonly Driver[], pod: Candidate): boole
 }
 
 /** Whether a pod is a companion by more than its own labels. A driver from the config may lack a namespace to go by. */
-export function isSureCompanion(drivers: readonly Driver[], pod: Candidate): boolean {
+export function isSureCompanion(drivers: readonly Driver[], pod: Pod): boolean {
   return drivers.some(
     (driver) => isCompanionOf(driver, pod) && (driver.namespace ?? SYSTEM_NAMESPACE) === pod.namespace,
   );

@@ -5,8 +5,7 @@ import { NO_LABELS, NONE } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
 import type { InlineVolume, Pod } from "../objects/pod.ts";
 import type { Volume } from "../objects/storage.ts";
-import type { ClusterView } from "../store/view.ts";
-import { derived } from "../store/view.ts";
+import { type ClusterView, derived } from "../store/view.ts";
 import {
   asCompanion,
   cacheOf,

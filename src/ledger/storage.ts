@@ -1,9 +1,9 @@
 import { mayRunDrivers } from "../cluster/daemons.ts";
 import { runsOn } from "../cluster/matching.ts";
-import { claimsOf, podsSelecting, type ResolvedClaim, volumesOn } from "../cluster/storage/claims.ts";
+import { claimsOf, type ResolvedClaim, volumesOn } from "../cluster/storage/claims.ts";
 import type { Demand, LocalClass } from "../cluster/storage/classes.ts";
 import { demandsIn, freeDisks, localClasses, localStores, type Store } from "../cluster/storage/classes.ts";
-import { NONE } from "../objects/fields.ts";
+import { keyOf, NONE } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
 import { isWaiting, type Pod } from "../objects/pod.ts";
 import { formatSize, parseUnits } from "../objects/quantity.ts";
@@ -130,7 +130,9 @@ function publishedFor({ name, annotation = "", isTracked }: Store, node: Node, v
 /** The waiting pods whose volumes are being made on the node, by its claims or by a selection that was just allowed. */
 export function podsProvisioning(node: Node, { view, selections, now }: Moment): Pod[] {
   const allowed = selections?.on(node.name, now).flatMap(({ pod }) => view.get("Pod", pod) ?? []) ?? NONE;
-  return [...new Set([...podsSelecting(node, view), ...allowed])].filter(
+  const claims = [...view.find("claimsBySelectedNode", node.name)];
+  const selecting = claims.flatMap((claim) => [...view.find("podsByClaim", keyOf(claim))]);
+  return [...new Set([...selecting, ...allowed])].filter(
     (pod) => isWaiting(pod) && pod.gates.length === 0 && runsOn(pod.placement, node),
   );
 }

@@ -1,4 +1,4 @@
-import { type Footprint, NOTHING, plus } from "./resources.ts";
+import { type Footprint, NOTHING, plus, sum } from "./resources.ts";
 
 /** A volume of a pod that a companion pod will serve. */
 export interface Mount {
@@ -129,7 +129,7 @@ export function tally(needs: Iterable<Need>): Tally {
     const owedFor = companionsOwed(group);
     const joining = [...starting].filter((key) => served.has(key)).length;
     const count = owedFor(starting.size, joining);
-    if (count > 0) owed = smallestOwed(group, count).reduce((total, each) => plus(total, each), owed);
+    if (count > 0) owed = plus(owed, sum(smallestOwed(group, count)));
     if (count > 0) unserved.add(name);
     for (const key of group.offered) {
       if (starting.has(key) || owedFor(starting.size + 1, joining + Number(served.has(key))) === count)

@@ -23,3 +23,16 @@ export class BoundedCache<V> {
     return value;
   }
 }
+
+/** Remembers the result for each object, for as long as the object lives. */
+export function oncePer<K extends object, V>(compute: (key: K) => V): (key: K) => V {
+  const known = new WeakMap<K, V>();
+  return (key) => {
+    let value = known.get(key);
+    if (value === undefined) {
+      value = compute(key);
+      known.set(key, value);
+    }
+    return value;
+  };
+}

@@ -11,7 +11,7 @@ import { capacityOf, type Footprint, plus, totalOf } from "../ledger/resources.t
 import type { Kubelet, NodeClass, NodePool } from "../objects/karpenter.ts";
 import { ANYWHERE, OS, ZONE } from "../objects/labels.ts";
 import { MIB, parseUnits } from "../objects/quantity.ts";
-import { BoundedCache } from "../plumbing/cache.ts";
+import { BoundedCache, oncePer } from "../plumbing/cache.ts";
 import type { ClusterView } from "../store/view.ts";
 
 /** A node that a pool could launch. */
@@ -127,13 +127,11 @@ function poolNodes(pool: NodePool, facts: Facts): PoolNodes {
   };
 }
 
-const byPool = new WeakMap<NodePool, (facts: Facts) => PoolNodes>();
+const byPool = oncePer((pool: NodePool) => derivedFacts((facts) => poolNodes(pool, facts)));
 
 /** Kept for each pool by itself, so that a change to one costs nothing for the others. */
 export function newNodesOf(pool: NodePool, facts: Facts): PoolNodes {
-  const current = byPool.get(pool) ?? derivedFacts((latest) => poolNodes(pool, latest));
-  byPool.set(pool, current);
-  return current(facts);
+  return byPool(pool)(facts);
 }
 
 /** Every node that the cluster's pools could launch, where its size is known. */
@@ -168,17 +166,16 @@ function charge(resource: string, node: NewNode): number {
 /** What is left of each of a pool's limits that may stop a launch. */
 export type Allowance = readonly (readonly [resource: string, left: number])[];
 
-const largest = new WeakMap<PoolNodes, Allowance>();
+const largest = oncePer(
+  ({ pool, nodes }: PoolNodes): Allowance =>
+    Object.keys(pool.limits).map((key) => [key, Math.max(0, ...nodes.map((node) => charge(key, node)))]),
+);
 
 /** Read from the view on each call, as usage changes with every launch. Far from its limits, a pool's is empty. */
 export function allowanceOf(source: PoolNodes, view: ClusterView): Allowance {
   const { name, limits } = source.pool;
-  const charges =
-    largest.get(source) ??
-    Object.keys(limits).map((key) => [key, Math.max(0, ...source.nodes.map((node) => charge(key, node)))] as const);
-  largest.set(source, charges);
   const usage = view.get("NodePool", name)?.usage;
-  return charges.flatMap(([resource, most]) => {
+  return largest(source).flatMap(([resource, most]) => {
     const left = (limits[resource] ?? 0) - (usage?.[resource] ?? 0);
     return left >= most ? [] : [[resource, left] as const];
   });

@@ -7,7 +7,8 @@ import { type Mount, withCompanions } from "../ledger/tally.ts";
 import { INSTANCE_TYPE, NODE_POOL } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
-import { BoundedCache } from "../plumbing/cache.ts";
+import { BoundedCache, oncePer } from "../plumbing/cache.ts";
+import { groupsBy } from "../plumbing/groups.ts";
 import { choicesOf, replaceableTypes } from "./choices.ts";
 import { allowanceOf, type NewNode, newNodes, type PoolNodes } from "./new-nodes.ts";
 import { countMet, labelKey, termsOf, toleranceOf, type Wants, wantsOf } from "./wants.ts";
@@ -15,31 +16,21 @@ import { countMet, labelKey, termsOf, toleranceOf, type Wants, wantsOf } from ".
 /** The nodes of node groups, static pools and the like, by type. No launch for a pod stands in for them. */
 const lastingNodes = derivedFacts((facts): ReadonlyMap<string, readonly Node[]> => {
   const dynamic = new Set(newNodes(facts).flatMap(({ pool, launches }) => (launches ? pool.name : [])));
-  const byType = new Map<string, Node[]>();
-  for (const node of facts.view.list("Node")) {
-    const type = node.labels[INSTANCE_TYPE];
-    if (type === undefined || node.deleting || dynamic.has(node.labels[NODE_POOL] ?? "")) continue;
-    const nodes = byType.get(type) ?? [];
-    nodes.push(node);
-    byType.set(type, nodes);
-  }
-  return byType;
+  const nodes = [...facts.view.list("Node")].filter(
+    ({ labels, deleting }) => !deleting && !dynamic.has(labels[NODE_POOL] ?? ""),
+  );
+  return groupsBy(nodes, ({ labels }) => labels[INSTANCE_TYPE] ?? "");
 });
 
 const roomOnceEmpty = derivedFacts(({ view }) => {
   const daemonSets = [...view.list("DaemonSet")];
-  const known = new WeakMap<Node, Footprint>();
-  return (node: Node): Footprint => {
-    const room =
-      known.get(node) ??
-      plus(capacityOf(node.allocatable), totalOf(daemonSets.filter((each) => settlesOn(each, node))), -1);
-    known.set(node, room);
-    return room;
-  };
+  return oncePer((node: Node) =>
+    plus(capacityOf(node.allocatable), totalOf(daemonSets.filter((each) => settlesOn(each, node))), -1),
+  );
 });
 
 /** Those of `types` that have a lasting node on which the pod could run with all that it needs. */
-export function typesWithRoom(
+function typesWithRoom(
   types: readonly string[],
   wants: Wants,
   need: Footprint,
@@ -61,7 +52,7 @@ export function typesWithRoom(
 }
 
 /** Those of `types` on which a companion runs that the pod would share. */
-export function typesWithCompanion(
+function typesWithCompanion(
   types: readonly string[],
   mounts: readonly Mount[],
   claims: readonly ResolvedClaim[],

@@ -1,12 +1,11 @@
 import type { Facts } from "../cluster/facts.ts";
-import { tolerates } from "../cluster/matching.ts";
+import { allows, tolerates } from "../cluster/matching.ts";
 import type { ResolvedClaim } from "../cluster/storage/claims.ts";
 import { localClasses } from "../cluster/storage/classes.ts";
 import { canonicalKey } from "../ec2/labels.ts";
-import { admits, asRequirements, intersect, overlaps, setOf, type ValueSet } from "../ec2/requirements.ts";
+import { asRequirements, setsOf, type ValueSet } from "../ec2/requirements.ts";
 import { mountsOf } from "../ledger/needs.ts";
-import type { Expression, NodeTerm, Placement, Taint } from "../objects/labels.ts";
-import { HOSTNAME, ZONE } from "../objects/labels.ts";
+import { type Expression, HOSTNAME, type NodeTerm, type Placement, type Taint, ZONE } from "../objects/labels.ts";
 import type { Pod } from "../objects/pod.ts";
 import { DEVICES } from "./new-nodes.ts";
 
@@ -25,31 +24,8 @@ export function labelKey(written: string): string {
 }
 
 function termOf(expressions: readonly Expression[]): Term {
-  const sets = new Map<string, ValueSet>();
-  const required = new Set<string>();
-  const refused = new Map<string, string[]>();
-  const narrow = (key: string, set: ValueSet): void => {
-    const earlier = sets.get(key);
-    sets.set(key, earlier ? intersect(earlier, set) : set);
-  };
-  for (const expression of expressions) {
-    const key = labelKey(expression.key);
-    if (expression.operator === "NotIn") {
-      // Joined first: intersecting them one by one would copy the growing list each time.
-      const values = refused.get(key) ?? [];
-      for (const value of expression.values ?? []) values.push(value);
-      refused.set(key, values);
-    } else if (expression.operator !== "DoesNotExist") required.add(key);
-  }
-  // Bounds come before lists, so that no list is copied for each of them.
-  for (const lists of [false, true]) {
-    for (const expression of expressions) {
-      const { key, operator } = expression;
-      if (operator !== "NotIn" && (operator === "In") === lists) narrow(labelKey(key), setOf(expression));
-    }
-  }
-  for (const [key, values] of refused) narrow(key, setOf({ key, operator: "NotIn", values }));
-  return { sets, required };
+  const demanding = expressions.filter(({ operator }) => operator !== "NotIn" && operator !== "DoesNotExist");
+  return { sets: setsOf(expressions, labelKey), required: new Set(demanding.map(({ key }) => labelKey(key))) };
 }
 
 /** In the pod's order, each with the node selector and what the volumes ask. An empty term matches no node. */
@@ -66,7 +42,7 @@ export function countMet({ sets, required }: Term, labels: Iterable<readonly [st
   let met = 0;
   for (const [key, value] of labels) {
     const set = sets.get(key);
-    if (set && !(typeof value === "string" ? admits(set, value) : overlaps(set, value))) return Number.NaN;
+    if (set && !allows(set, value)) return Number.NaN;
     if (required.has(key)) met++;
   }
   return met;

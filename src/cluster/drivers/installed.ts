@@ -133,12 +133,6 @@ const READERS = new Map<string, Reader>([
   ["hf.csi.huggingface.co", huggingFace],
 ]);
 
-export function installationOf(driver: Driver, view: ClusterView): { plugins: readonly Plugin[]; mode: Mode } {
-  const reader = READERS.get(driver.name);
-  const plugins = reader ? believed(lookalikesOf(reader.signs, view)) : NONE;
-  return { plugins, mode: reader?.read(plugins, view, driver) ?? {} };
-}
-
 /** A driver as this cluster runs it. */
 export interface InstalledDriver extends ConfiguredDriver, Omit<Mode, "namespace" | "hostNetwork"> {
   /** Whether its node DaemonSet was found. That of a driver which the config adds never is. */
@@ -148,7 +142,9 @@ export interface InstalledDriver extends ConfiguredDriver, Omit<Mode, "namespace
 }
 
 function asInstalled(driver: ConfiguredDriver, view: ClusterView): InstalledDriver {
-  const { plugins, mode } = installationOf(driver, view);
+  const reader = READERS.get(driver.name);
+  const plugins = reader ? believed(lookalikesOf(reader.signs, view)) : NONE;
+  const mode = reader?.read(plugins, view, driver) ?? {};
   const { release, stated } = driver;
   const releases = plugins.map((plugin) => plugin.release);
   const isTooOld = releases.some((each) => each && Number.parseInt(each, 10) < (release?.companionsSince ?? 0));

@@ -1,9 +1,11 @@
 import { parse } from "yaml";
 import { z } from "zod";
+import { asRequirements } from "../../ec2/requirements.ts";
 import * as field from "../../objects/fields.ts";
 import type { JuiceFsConfig } from "../../objects/installation.ts";
 import type { Labels } from "../../objects/labels.ts";
 import { effectiveRequests, NO_REQUESTS, type Requests } from "../../objects/requests.ts";
+import { oncePer } from "../../plumbing/cache.ts";
 
 const amounts = z.object({ cpu: field.millicores.optional(), memory: field.units.optional() }).nullish();
 
@@ -50,13 +52,7 @@ export function onlyWhatIsRead(text: string): string | undefined {
   return JSON.stringify(asWritten.nullish().parse(documentIn(text)) ?? {});
 }
 
-const parsed = new WeakMap<JuiceFsConfig, readonly Patch[]>();
-
-export function patchesIn(config: JuiceFsConfig): readonly Patch[] {
-  const patches = parsed.get(config) ?? (config.text === undefined ? UNREADABLE : read(config.text));
-  parsed.set(config, patches);
-  return patches;
-}
+export const patchesIn = oncePer(({ text }: JuiceFsConfig) => (text === undefined ? UNREADABLE : read(text)));
 
 /** What a patch can select a claim by. Undefined stands for what is not known yet. */
 export interface Selected {
@@ -67,10 +63,7 @@ export interface Selected {
 
 /** True or false, and undefined where it cannot be told. */
 function matchesLabels(wanted: z.output<typeof selector>, labels: Labels | undefined): boolean | undefined {
-  const expressions = [
-    ...Object.entries(wanted.matchLabels ?? {}).map(([key, value]) => ({ key, operator: "In", values: [value] })),
-    ...(wanted.matchExpressions ?? []),
-  ];
+  const expressions = [...asRequirements(wanted.matchLabels ?? {}), ...(wanted.matchExpressions ?? [])];
   if (!labels) return expressions.length === 0 ? true : undefined;
   return expressions.every(({ key, operator, values }) => {
     const has = Object.hasOwn(labels, key);

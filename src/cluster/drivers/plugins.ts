@@ -77,6 +77,7 @@ export function flag({ container }: Plugin, name: string, kind: "switch" | "text
   return kind === "switch" ? "true" : expanded(words[at + 1], container);
 }
 
+/** The spellings of true are those of Go's strconv.ParseBool. */
 export function mayBeOn(setting: Setting): boolean {
   return setting === null || /^(1|t|true)$/i.test(setting ?? "");
 }

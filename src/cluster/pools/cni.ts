@@ -2,9 +2,8 @@ import { type AutoMode, addressCount, type Cni, type Network, VPC_CNI_DEFAULTS }
 import { catalogOf, type InstanceType } from "../../ec2/catalog.ts";
 import type { Launch } from "../../ec2/requirements.ts";
 import type { Container, DaemonSet } from "../../objects/daemon-set.ts";
-import type { CiliumConfig } from "../../objects/installation.ts";
+import { type CiliumConfig, versionOfImage } from "../../objects/installation.ts";
 import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
-import type { Placement } from "../../objects/labels.ts";
 import {
   AUTO_MODE,
   AUTO_NODE_CLASS,
@@ -13,17 +12,18 @@ import {
   NODE_CLASS,
   NODE_POOL,
   OS,
+  type Placement,
   SYSTEM_NAMESPACE,
 } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import { quote } from "../../plumbing/text.ts";
-import type { ClusterView } from "../../store/view.ts";
-import { derived, first, summary } from "../../store/view.ts";
+import { type ClusterView, derived, first, summary } from "../../store/view.ts";
+import { isBefore, mayBeOn } from "../drivers/plugins.ts";
 import type { Facts } from "../facts.ts";
 import { selects } from "../matching.ts";
 import { runsOnLaunch } from "./pools.ts";
 
-export interface Cilium {
+interface Cilium {
   readonly config: CiliumConfig;
   readonly agent: DaemonSet | undefined;
   /** Undefined if its settings do not say how many addresses a node has. */
@@ -66,7 +66,7 @@ function advertising(pods: number | undefined, className: string, type: Instance
     : networkOf(className, view, { pods, by: "advertised" });
 }
 
-export function autoNetworkOfNode(node: Node, type: InstanceType, view: ClusterView): Network {
+function autoNetworkOfNode(node: Node, type: InstanceType, view: ClusterView): Network {
   const className = classNameOfNode(node, view);
   const network = advertising(node.allocatable.pods, className, type, view);
   if (node.allocatable.pods) return network;
@@ -96,7 +96,7 @@ export type KnownCni =
   | { readonly source: "config" | "aws-node" | "cilium-config" | "auto-mode" | "assumed"; readonly cni: Cni }
   | { readonly source: "unknown"; readonly cni?: undefined; readonly reason: string };
 
-export const AWS_NODE = "kube-system/aws-node";
+const AWS_NODE = "kube-system/aws-node";
 
 const AUTO: KnownCni = { source: "auto-mode", cni: { mode: "auto-mode" } };
 
@@ -127,17 +127,15 @@ const awsNodeSettings = derived((view): KnownCni => {
     (name) => env[name] === null || (envFrom && env[name] === undefined),
   );
   if (hidden) return unknown("aws-node takes settings from a reference");
-  // The spellings of true in Go's strconv.ParseBool.
-  const on = (name: string): boolean => /^(1|t|true)$/i.test(env[name] ?? "");
   const maxEni = Number(env.MAX_ENI);
   return {
     source: "aws-node",
     cni: {
       mode: "vpc-cni",
-      prefixDelegation: on(SWITCHES.prefixDelegation),
-      customNetworking: on(SWITCHES.customNetworking),
-      podEni: on(SWITCHES.podEni),
-      ipv6: on(SWITCHES.ipv6),
+      prefixDelegation: mayBeOn(env[SWITCHES.prefixDelegation]),
+      customNetworking: mayBeOn(env[SWITCHES.customNetworking]),
+      podEni: mayBeOn(env[SWITCHES.podEni]),
+      ipv6: mayBeOn(env[SWITCHES.ipv6]),
       maxEni: Number.isInteger(maxEni) && maxEni > 0 ? maxEni : undefined,
     },
   };
@@ -147,8 +145,8 @@ const awsNodeSettings = derived((view): KnownCni => {
 const heedsSubnetTag = derived((view): boolean => {
   const container = awsNodeContainer(view);
   if (/^(0|f|false)$/i.test(container?.env.ENABLE_SUBNET_DISCOVERY ?? "")) return false;
-  const release = /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(container?.image ?? "")?.[1];
-  return release === undefined || release.localeCompare(FIRST_TO_EXCLUDE, "en", { numeric: true }) >= 0;
+  const release = versionOfImage(container?.image ?? "");
+  return release === undefined || !isBefore(release, FIRST_TO_EXCLUDE);
 });
 
 /** The CNI on nodes of a class. The subnet's tag lives in EC2, and shows only where the class selects subnets by it. */

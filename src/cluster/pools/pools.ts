@@ -12,7 +12,6 @@ import {
   type ValueSet,
 } from "../../ec2/requirements.ts";
 import { classNameOf, type NodeClass, type NodePool } from "../../objects/karpenter.ts";
-import type { Labels, Placement, Taint } from "../../objects/labels.ts";
 import {
   AUTO_MODE,
   AUTO_NODE_CLASS,
@@ -20,9 +19,12 @@ import {
   COMPUTE_TYPE,
   HOSTNAME,
   KARPENTER_AWS,
+  type Labels,
   NODE_CLASS,
   NODE_POOL,
   OS,
+  type Placement,
+  type Taint,
 } from "../../objects/labels.ts";
 import type { Facts } from "../facts.ts";
 import { FUTURE_NAME, type FutureNode, runsOn } from "../matching.ts";

@@ -1,12 +1,11 @@
-import { keyOf, NO_LABELS, NONE } from "../../objects/fields.ts";
+import { NO_LABELS, NONE } from "../../objects/fields.ts";
 import { ANYWHERE, type Labels, SELECTED_NODE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import { isWaiting, type Pod, type PodClaim } from "../../objects/pod.ts";
 import type { Ask, Shape, StorageClass, Volume } from "../../objects/storage.ts";
 import { BoundedCache } from "../../plumbing/cache.ts";
 import { topologiesOf } from "../../store/indexes.ts";
-import type { ClusterView } from "../../store/view.ts";
-import { derived, first } from "../../store/view.ts";
+import { type ClusterView, derived, first } from "../../store/view.ts";
 import { selects } from "../matching.ts";
 
 /** As much as is known of one of a pod's claims. */
@@ -105,12 +104,6 @@ export function podsAwaitingDisks(node: Node, view: ClusterView): Pod[] {
   return [...new Set(holders)].filter(isWaiting);
 }
 
-/** The unbound pods for whose claims the scheduler has chosen this node, and whose volumes are still being made. */
-export function podsSelecting(node: Node, view: ClusterView): Pod[] {
-  const claims = [...view.find("claimsBySelectedNode", node.name)];
-  return [...new Set(claims.flatMap((claim) => [...view.find("podsByClaim", keyOf(claim))]))].filter(isWaiting);
-}
-
 /** The distinct claims of these pods, by the driver of the volume that each has or will be made. */
 export function claimsByDriver(pods: readonly Pod[], view: ClusterView): Map<string, Set<string>> {
   const byDriver = new Map<string, Set<string>>();
@@ -135,7 +128,7 @@ function holds(offer: Shape, ask: Shape): boolean {
 }
 
 /** The volume whose claimRef names a claim. Its class and labels do not matter, but it must hold the claim. */
-export function volumeSetAside(key: string, ask: Ask | undefined, view: ClusterView): Volume | undefined {
+function volumeSetAside(key: string, ask: Ask | undefined, view: ClusterView): Volume | undefined {
   for (const volume of view.find("volumesByClaim", key)) {
     if (!volume.offer || !ask || (!volume.deleting && holds(volume.offer, ask))) return volume;
   }
@@ -175,18 +168,12 @@ const remembered = derived((view) => {
   return new BoundedCache<{ readonly volume: Volume | undefined }>(MOST_REMEMBERED);
 });
 
-interface Seeker {
-  readonly className: string | undefined;
-  readonly annotations: Labels | undefined;
-  readonly ask: Ask | undefined;
-}
-
 /**
  * The free volume that each of a pod's unbound claims would get, as the volume binder chooses: the smallest claim
  * first, and no volume twice. The node is not known yet, so a volume's node affinity is not weighed.
  */
-export function likelyVolumes(claims: readonly Seeker[], view: ClusterView): ReadonlyMap<Seeker, Volume> {
-  const likely = new Map<Seeker, Volume>();
+export function likelyVolumes(claims: readonly ResolvedClaim[], view: ClusterView): ReadonlyMap<ResolvedClaim, Volume> {
+  const likely = new Map<ResolvedClaim, Volume>();
   const taken = new Set<Volume>();
   for (const claim of claims.filter(({ ask }) => ask).sort((a, b) => (a.ask?.size ?? 0) - (b.ask?.size ?? 0))) {
     const { className, ask, annotations } = claim;

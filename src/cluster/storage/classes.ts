@@ -1,7 +1,6 @@
 import { parseUnits } from "../../objects/quantity.ts";
 import type { StorageClass, Volume } from "../../objects/storage.ts";
-import type { ClusterView } from "../../store/view.ts";
-import { derived, summary } from "../../store/view.ts";
+import { type ClusterView, derived, summary } from "../../store/view.ts";
 import { mayRunDrivers } from "../daemons.ts";
 import type { ResolvedClaim } from "./claims.ts";
 
