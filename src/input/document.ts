@@ -7,6 +7,8 @@ export const MAX_DEPTH = 100;
 export const MOST_FAULTS = 100;
 export const TOO_DEEP = `nested more than ${MAX_DEPTH} levels deep`;
 
+export const TEMPLATE = "this is an unrendered template; check the output of `helm template` instead";
+
 /** Where a value and its parts are written. A field's line is that of its key. */
 export interface Outline {
   readonly line: number;
@@ -68,8 +70,8 @@ export function fieldsOf(value: unknown): Fields {
 export interface Tolerance {
   /** The later value stands, as in kubectl. */
   duplicate(fault: FileError): void;
-  /** `text` is the document, which is left out. */
-  broken(fault: FileError, text: string): void;
+  /** `text` is the document, which is left out. It has a `kind` if the parser still found one. */
+  broken(fault: FileError, text: string, kind: string | undefined): void;
 }
 
 function raise(fault: FileError): never {

@@ -1,13 +1,11 @@
 import { statSync } from "node:fs";
-import { isDeepStrictEqual } from "node:util";
-import { FileError, formatPlace, outlineAt, type Place } from "./document.ts";
-import { attempt, declaresType, type Manifest, manifestsIn, titleOf } from "./manifest.ts";
+import { FileError, type Place, TEMPLATE } from "./document.ts";
+import { attempt, declaresType, type Manifest, manifestsIn } from "./manifest.ts";
 import { parseDocuments } from "./parse.ts";
-import { isReadKind, kindsIn, mentionOfMaxPods } from "./relevance.ts";
+import { isReadKind, mentionOfMaxPods } from "./relevance.ts";
 import { isTerraform, terraformManifests } from "./terraform.ts";
-import { fileError, readText } from "./text.ts";
+import { readText, withFile } from "./text.ts";
 import { isInChartTemplates, walk } from "./walk.ts";
-import { TEMPLATE } from "./yaml.ts";
 
 export interface Skip {
   readonly file: string;
@@ -35,20 +33,6 @@ export function asTemplate({ place, reason }: FileError, text: string): Doubt | 
     code: "template",
     message: `This is a template, so it was not judged${why}. Check what it renders to.`,
   };
-}
-
-export function clash(manifest: Manifest, first: Manifest): FileError {
-  const other = formatPlace({ file: first.file, line: first.outline.line });
-  const reason = `${titleOf(manifest)} differs from the one at ${other}, and a cluster holds only one`;
-  return new FileError({ file: manifest.file, line: manifest.outline.line }, reason);
-}
-
-function isFolder(path: string): boolean {
-  try {
-    return statSync(path).isDirectory();
-  } catch (error) {
-    throw fileError(path, error);
-  }
 }
 
 function mayHoldObjects(text: string): boolean {
@@ -85,7 +69,7 @@ export class Input {
       return;
     }
     attempt(this.errors, () => {
-      if (isFolder(path)) return this.#addFolder(path);
+      if (withFile(path, () => statSync(path)).isDirectory()) return this.#addFolder(path);
       const text = readText(path);
       if (this.#isRecipe(path)) return;
       const action = text.indexOf("{{");
@@ -104,26 +88,6 @@ export class Input {
   addOutput(name: string, text: string): void {
     this.searched.add(name);
     attempt(this.errors, () => this.#add(name, text));
-  }
-
-  /** Each of the wanted objects once. Two that differ under one name are an error, and the first stands. */
-  distinct(isWanted: (manifest: Manifest) => boolean): Manifest[] {
-    const named = new Map<string, Manifest>();
-    return this.manifests.filter(isWanted).filter((manifest) => {
-      const { file, outline, group, name, value } = manifest;
-      if (name.includes("{{")) {
-        this.errors.push(new FileError({ file, line: outlineAt(outline, ["metadata", "name"]).line }, TEMPLATE));
-        return false;
-      }
-      if (!name) return true;
-      const key = `${group}/${titleOf(manifest)}`;
-      const first = named.get(key);
-      if (!first) named.set(key, manifest);
-      else if (!isDeepStrictEqual(first.value, value)) {
-        this.errors.push(clash(manifest, first));
-      }
-      return !first;
-    });
   }
 
   #isRecipe(file: string): boolean {
@@ -159,14 +123,13 @@ export class Input {
     return false;
   }
 
-  #onBroken(fault: FileError, document: string, near: string): void {
+  #onBroken(fault: FileError, document: string, kind: string | undefined, near: string): void {
     const { file } = fault.place;
-    const [kinds, isSearched] = [kindsIn(document), this.searched.has(file)];
-    const isIgnored =
-      kinds.length > 0 ? !kinds.some((kind) => isReadKind(kind, document)) : isSearched && !mayHoldObjects(document);
+    const isSearched = this.searched.has(file);
+    const isIgnored = kind ? !isReadKind(kind, document) : isSearched && !mayHoldObjects(document);
     const template = isSearched && asTemplate(fault, near);
     if (isIgnored && mentionOfMaxPods(document) < 0) {
-      const reason = `no rule reads the ${kinds[0] ?? "document"} with a fault on line ${fault.place.line} (${fault.reason})`;
+      const reason = `no rule reads the ${kind ?? "document"} with a fault on line ${fault.place.line} (${fault.reason})`;
       this.skipped.push({ file, reason });
     } else if (template) this.doubts.push(template);
     else if (isIgnored && this.#isRepository) {
@@ -176,13 +139,13 @@ export class Input {
   }
 
   /** kubectl lets the later value stand. That is most likely a mistake, and in a class or a pool a costly one. */
-  #onDuplicate(fault: FileError, inFile: readonly Manifest[], hasReadKind: boolean): void {
+  #onDuplicate(fault: FileError, inFile: readonly Manifest[]): void {
     const { file, line = 1 } = fault.place;
     const owner = inFile.findLast(({ outline }) => outline.line <= line);
     const isRead = !owner || isReadKind(owner.kind, `${owner.name} apiVersion: ${owner.value.apiVersion}`);
     // A missing `---` hides a whole object behind the next.
     const isJoined = /^duplicate key "(apiVersion|kind)"/.test(fault.reason);
-    if (!isRead && !(isJoined && hasReadKind)) return;
+    if (!isRead && !isJoined) return;
     if (!this.searched.has(file) || owner?.group.startsWith("karpenter.")) this.errors.push(fault);
     else
       this.doubts.push({
@@ -201,10 +164,10 @@ export class Input {
     const broken = new Set<string>();
     const documents = parseDocuments(text, file, "kubectl", {
       duplicate: (fault) => duplicates.push(fault),
-      broken: (fault, document) => {
+      broken: (fault, document, kind) => {
         const { line = 1 } = fault.place;
         const near = text.split("\n", line + 1).slice(Math.max(0, line - 2));
-        if (!broken.has(document)) this.#onBroken(fault, document, near.join("\n"));
+        if (!broken.has(document)) this.#onBroken(fault, document, kind, near.join("\n"));
         broken.add(document);
       },
     });
@@ -216,8 +179,7 @@ export class Input {
       found ||= isPlan || manifests.length > 0 || declaresType(document.value);
     }
     const inFile = this.manifests.slice(start);
-    const hasReadKind = duplicates.length > 0 && kindsIn(text).some((kind) => isReadKind(kind, text));
-    for (const fault of duplicates) this.#onDuplicate(fault, inFile, hasReadKind);
+    for (const fault of duplicates) this.#onDuplicate(fault, inFile);
     if (!found && remarks() === before && this.searched.has(file)) this.#doubtSource(file, text);
     return found || remarks() > before;
   }

@@ -1,7 +1,7 @@
 import { InputError } from "../plumbing/errors.ts";
 import { Snapshot } from "../store/store.ts";
 import { Input } from "./input.ts";
-import { attempt, type Manifest, manifestsIn, objectOf, viewKindOf } from "./manifest.ts";
+import { attempt, isFirst, type Manifest, manifestsIn, objectOf, viewKindOf } from "./manifest.ts";
 
 const MOST_ERRORS_SHOWN = 20;
 
@@ -24,8 +24,9 @@ export function loadSnapshot(paths: readonly string[]): Snapshot {
 /** Part of a cluster would give wrong answers, so any fault in the files throws. */
 export function snapshotOf(input: Input): Snapshot {
   const snapshot = new Snapshot();
-  for (const manifest of input.distinct((each) => viewKindOf(each) !== undefined)) {
-    attempt(input.errors, () => add(snapshot, manifest));
+  const seen = new Map<string, Manifest>();
+  for (const manifest of input.manifests.filter(viewKindOf)) {
+    attempt(input.errors, () => isFirst(manifest, seen) && add(snapshot, manifest));
   }
   if (input.errors.length === 0) return snapshot;
   const lines = input.errors.slice(0, MOST_ERRORS_SHOWN).map(({ message }) => message.replace(/\p{Cc}/gu, "\uFFFD"));

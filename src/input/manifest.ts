@@ -1,7 +1,18 @@
+import { isDeepStrictEqual } from "node:util";
 import type { z } from "zod";
 import { KINDS, type Kind, kindOf, type Objects } from "../objects/kinds.ts";
 import { parseAs, UnreadableError } from "../objects/unreadable.ts";
-import { type Document, type Fields, FileError, fieldsOf, isFields, type Outline, outlineAt } from "./document.ts";
+import {
+  type Document,
+  type Fields,
+  FileError,
+  fieldsOf,
+  formatPlace,
+  isFields,
+  type Outline,
+  outlineAt,
+  TEMPLATE,
+} from "./document.ts";
 
 /** A Kubernetes object, and where it is written. */
 export interface Manifest {
@@ -80,6 +91,23 @@ export function manifestsIn({ value, outline }: Document, file: string): Manifes
 
 export function titleOf({ kind, namespace, name }: Pick<Manifest, "kind" | "namespace" | "name">): string {
   return name ? `${kind} ${JSON.stringify(namespace ? `${namespace}/${name}` : name)}` : kind;
+}
+
+export function identityOf(manifest: Manifest): string {
+  return `${manifest.group}/${titleOf(manifest)}`;
+}
+
+/** Whether it is the first under its name. Throws for a template in place of a name, and for a second that differs. */
+export function isFirst(manifest: Manifest, seen: Map<string, Manifest>, scope = ""): boolean {
+  const { file, outline, name, value } = manifest;
+  if (name.includes("{{")) throw new FileError({ file, line: outlineAt(outline, ["metadata", "name"]).line }, TEMPLATE);
+  const key = `${scope}\n${identityOf(manifest)}`;
+  const first = name && seen.get(key);
+  if (!first) seen.set(key, manifest);
+  if (!first || isDeepStrictEqual(first.value, value)) return !first;
+  const other = formatPlace({ file: first.file, line: first.outline.line });
+  const reason = `${titleOf(manifest)} differs from the one at ${other}, and a cluster holds only one`;
+  throw new FileError({ file, line: outline.line }, reason);
 }
 
 /** The kind under which the view holds the object, if rules read it. */

@@ -1,6 +1,60 @@
-import { type Document, NO_TOLERANCE, type Tolerance } from "./document.ts";
-import { parseJson } from "./json.ts";
+import { type JSONVisitor, printParseErrorCode, visit } from "jsonc-parser";
+import type { Document, Outline, Tolerance } from "./document.ts";
+import { duplicateKey, FileError, fieldsOf, MAX_DEPTH, MOST_FAULTS, NO_TOLERANCE, TOO_DEEP } from "./document.ts";
 import { type Dialect, parseYaml } from "./yaml.ts";
+
+/** One JSON value, or several in a row as jq prints them. JSON.parse tells neither lines nor duplicate keys. */
+export function parseJson(text: string, file: string, tolerance: Tolerance = NO_TOLERANCE): Document[] {
+  const open: { readonly value: object; readonly parts: Map<PropertyKey, Outline> }[] = [];
+  const documents: Document[] = [];
+  let key: { readonly name: string; readonly line: number } | undefined;
+  let faults = 0;
+
+  function add(value: unknown, row: number, parts?: Outline["parts"]): void {
+    const [parent, outline] = [open.at(-1), { line: key?.line ?? row + 1, parts }];
+    const step = key?.name ?? parent?.parts.size ?? 0;
+    key = undefined;
+    if (!parent) documents.push({ value, outline });
+    else if (step !== "__proto__") Reflect.set(parent.value, step, value);
+    parent?.parts.set(step, outline);
+  }
+
+  function begin(value: object, row: number): void {
+    const parts = new Map();
+    add(value, row, parts);
+    if (open.push({ value, parts }) > MAX_DEPTH) throw new FileError({ file, line: row + 1 }, TOO_DEEP);
+  }
+
+  const visitor: JSONVisitor = {
+    onObjectBegin: (_offset, _length, row) => begin({}, row),
+    onArrayBegin: (offset, _length, row) => (offset > 0 ? begin([], row) : undefined),
+    onObjectEnd: () => open.pop(),
+    onArrayEnd: () => open.pop(),
+    onLiteralValue: (value, _offset, _length, row) => add(value, row),
+    onObjectProperty(name, _offset, _length, row) {
+      key = { name, line: row + 1 };
+      const first = open.at(-1)?.parts.get(name);
+      const fault = first && new FileError({ file, line: key.line }, duplicateKey(name, first));
+      if (fault && ++faults > MOST_FAULTS) throw fault;
+      if (fault) tolerance.duplicate(fault);
+    },
+    onError(code, _offset, _length, row) {
+      const name = printParseErrorCode(code);
+      if (open.length === 0 && name === "CommaExpected") return;
+      throw new FileError({ file, line: row + 1 }, `not valid JSON: ${name.replace(/\B[A-Z]/g, " $&").toLowerCase()}`);
+    },
+  };
+  try {
+    // The visitor takes one value, so it is given a list of them all, and forgiven the commas that the list lacks.
+    visit(`[${text.replaceAll("\u001e", " ")}\n]`, visitor, { allowTrailingComma: true });
+    return documents;
+  } catch (error) {
+    if (!(error instanceof FileError)) throw error;
+    const { kind } = fieldsOf(documents.length === 1 && documents[0]?.value);
+    tolerance.broken(error, text, typeof kind === "string" && open.length > 0 ? kind : undefined);
+    return [];
+  }
+}
 
 /** `kubectl cluster-info dump` prints each container's log between its lists. Line breaks stay, so that lines keep their numbers. */
 function withoutLogs(text: string): string {
@@ -22,11 +76,7 @@ export function parseDocuments(
 ): Document[] {
   // Files joined by `cat` keep their BOMs, and the YAML parser does not end a line at a lone CR.
   const text = withoutLogs(written.replace(/\r\n?/g, "\n").replace(/^\uFEFF/gm, ""));
-  try {
-    // JSON is read much faster so. Only parsing tells JSON from YAML, which may also start with `{`.
-    return parseJson(text, file, tolerance);
-  } catch (error) {
-    if (!(error instanceof SyntaxError)) throw error;
-    return parseYaml(text, file, dialect, tolerance);
-  }
+  // As in kubectl, the start decides. JSON is YAML too, but is read much faster so.
+  const isJson = /^[[\s\p{Cc}]*\{\s*["}/]/u.test(text) && !/^(---|#)/m.test(text);
+  return isJson ? parseJson(text, file, tolerance) : parseYaml(text, file, dialect, tolerance);
 }

@@ -10,13 +10,6 @@ export function isReadKind(kind: string, text: string): boolean {
   return JUDGED.test(kind) || OF_THE_VIEW.some((each) => each === kind) || /apiVersion\W{1,5}karpenter\./.test(text);
 }
 
-/** The kinds that a document which cannot be parsed claims to be of. */
-export function kindsIn(text: string): string[] {
-  const kindsBy = (pattern: RegExp): string[] => [...text.matchAll(pattern)].map(([, kind = ""]) => kind);
-  const own = kindsBy(/^kind: {1,9}["']?(\w+)/gm);
-  return own.length > 0 ? own : kindsBy(/\bkind["']?: {0,9}["']?(\w+)/g);
-}
-
 const OBJECT = /\bkind\\?["']? {0,20}[:=] {0,9}\\?["']?(EC2NodeClass|NodePool|Provisioner)\b/;
 const NAME = /max[-_]?pods(PerNode|_per_node)?\\?["']?/;
 /** The name may stand beside a `value`, as in Helm's parameters and in a JSON patch. */

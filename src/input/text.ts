@@ -16,15 +16,19 @@ export function fileError(path: string, error: unknown): FileError {
   return new FileError({ file: path }, CAUSES[code] ?? messageOf(error));
 }
 
-/**
- * UTF-8, or the UTF-16 that PowerShell's redirection writes. Libraries know UTF-16 only by its BOM; YAML also knows it
- * by the zero byte of its first character.
- */
-function decode(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return new TextDecoder("utf-16le").decode(bytes);
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return new TextDecoder("utf-16be").decode(bytes);
-  return new TextDecoder().decode(bytes);
+export function withFile<T>(path: string, step: () => T): T {
+  try {
+    return step();
+  } catch (error) {
+    throw fileError(path, error);
+  }
+}
+
+/** A BOM names the encoding, as in the UTF-16 that PowerShell's redirection writes. */
+function decode(bytes: Buffer, file: string): string {
+  const text = new TextDecoder({ fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)]).decode(bytes);
+  if (text.includes("\0")) throw new FileError({ file }, "it is neither UTF-8 nor UTF-16 with a BOM; save it as UTF-8");
+  return text;
 }
 
 function tooLarge(file: string): FileError {
@@ -40,7 +44,7 @@ export function readText(path: string): string {
     for (let size = 0; size <= MAX_FILE_BYTES; ) {
       const piece = Buffer.allocUnsafe(64 * 1024);
       const length = readSync(descriptor, piece);
-      if (length === 0) return decode(Buffer.concat(pieces));
+      if (length === 0) return decode(Buffer.concat(pieces), path);
       pieces.push(piece.subarray(0, length));
       size += length;
     }
@@ -64,5 +68,5 @@ export async function readStream(name: string, stream: AsyncIterable<Uint8Array>
   } catch (error) {
     throw fileError(name, error);
   }
-  return decode(Buffer.concat(pieces));
+  return decode(Buffer.concat(pieces), name);
 }

@@ -14,7 +14,8 @@ export interface Walk {
 
 const MANIFEST = /\.(ya?ml|json)$|(^|[/\\])Kustomization$/i;
 const SOURCE = /\.(tf|tfvars|tftpl|tpl|tmpl|gotmpl|j2|jinja2?|jsonnet|libsonnet|cue)$/i;
-const NEVER_MANIFESTS = new Set([".git", "node_modules", ".terraform"]);
+/** macOS keeps a file's attributes under its name with `._` in front. */
+const NEVER_MANIFESTS = /^(\.git|node_modules|\.terraform|\._.*)$/;
 
 function holdsTemplates(folder: string): boolean {
   return basename(folder) === "templates" && existsSync(join(dirname(folder), "Chart.yaml"));
@@ -37,7 +38,7 @@ export function walk(root: string, excludes: (path: string) => boolean): Walk {
     if (entered.has(real)) return;
     entered.add(real);
     if (folder === root ? isInChartTemplates(folder) : holdsTemplates(folder)) found.charts.push(folder);
-    else for (const name of readdirSync(folder).sort()) if (!NEVER_MANIFESTS.has(name)) visit(join(folder, name));
+    else for (const name of readdirSync(folder).sort()) if (!NEVER_MANIFESTS.test(name)) visit(join(folder, name));
   }
 
   function visit(path: string): void {

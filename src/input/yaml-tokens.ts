@@ -5,6 +5,9 @@ import { MAX_DEPTH, MIB, TOO_DEEP } from "./document.ts";
 export const MAX_YAML_OBJECT = 3 * MIB;
 export const MAX_YAML_TOKENS = 300_000;
 
+/** The library searches all of a document's anchors and aliases for each alias. */
+const MAX_REFERENCES = 2000;
+
 /** Items are handed over in batches of about this share of the limits. */
 const BATCH = 1 / 20;
 
@@ -26,23 +29,24 @@ function itemsIn([, root, inner]: readonly CST.Token[]): CST.BlockSequence | und
 export function* tokensOf(text: string, { lines, onItems, fail }: Reader): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
-  let [from, held, hasAnchor] = [0, 0, false];
+  let [from, held, references] = [0, 0, 0];
   for (const lexeme of new Lexer().lex(text)) {
     for (const token of parser.next(lexeme)) {
-      if (token.type === "document") [from, held, hasAnchor] = [parser.offset, 0, false];
+      if (token.type === "document") [from, held, references] = [parser.offset, 0, 0];
       yield token;
     }
     // The stack also holds the document and the scalar being read.
     if (parser.stack.length > MAX_DEPTH + 2) fail(parser.offset, TOO_DEEP);
     const share = Math.max(++held / MAX_YAML_TOKENS, (parser.offset - from) / MAX_YAML_OBJECT);
     const list = itemsIn(parser.stack);
-    // An item may refer to an anchor above the list, which is read only with the whole document.
-    hasAnchor ||= !list && lexeme.startsWith("&");
+    if (/^[&*]\S+$/.test(lexeme) && ++references > MAX_REFERENCES)
+      fail(parser.offset, `a document is over the limit of ${MAX_REFERENCES} anchors and aliases`);
     if (share > 1) {
       const limits = `${MAX_YAML_OBJECT / MIB} MiB or ${MAX_YAML_TOKENS} tokens`;
       fail(from, `an object is over the limit for YAML of ${limits}; use JSON`);
     }
-    if (!list || hasAnchor || list.items.length <= 2 || share < BATCH) continue;
+    // An alias has to be read together with its anchor.
+    if (!list || references > 0 || list.items.length <= 2 || share < BATCH) continue;
     // The parser may still give a comment to the last item but one.
     const value = { ...list, items: list.items.splice(0, list.items.length - 2) };
     onItems(list.offset, { type: "document", offset: list.offset, start: [], value });

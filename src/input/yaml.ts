@@ -1,16 +1,18 @@
-import { Composer, type CST, isAlias, isMap, isScalar, isSeq, LineCounter, type ParsedNode, type YAMLMap } from "yaml";
+import type { Node, ParsedNode, Tags, Document as Tree } from "yaml";
+import { Composer, type CST, isAlias, isMap, isScalar, isSeq, LineCounter, Pair, Scalar, Schema, YAMLMap } from "yaml";
+import { messageOf } from "../objects/unreadable.ts";
+import { quote } from "../plumbing/text.ts";
 import type { Document, Outline, Tolerance } from "./document.ts";
 import {
   duplicateKey,
   FileError,
-  isFields,
   MAX_DEPTH,
   MOST_FAULTS,
   NO_TOLERANCE,
   outlineAt,
+  TEMPLATE,
   TOO_DEEP,
 } from "./document.ts";
-import { kubectlValue } from "./scalars.ts";
 import { tokensOf } from "./yaml-tokens.ts";
 
 /** With the limits on one object, this keeps a file within a heap of 512 MiB. It bounds the lines too. */
@@ -22,16 +24,24 @@ const TOO_MANY = `over the limit for YAML of ${MAX_YAML_VALUES} lines or values,
 const MAX_ALIASED = 100_000;
 const ALIASED_PER_CHARACTER = 2;
 
-export const TEMPLATE = "this is an unrendered template; check the output of `helm template` instead";
-
 /** Manifests mean what kubectl makes of them. The config file is YAML 1.2's "core", where `off` is a word. */
 export type Dialect = "kubectl" | "core";
 
-interface Read extends Document {
-  /** The values in it and its depth, with aliases expanded. */
-  readonly size: number;
-  readonly height: number;
-}
+/** kubectl knows YAML 1.1's booleans and numbers, but no dates and no base 60. */
+const KUBECTL_TAGS = new Schema({ schema: "yaml-1.1" }).tags.filter(
+  ({ tag, format }) => /:(bool|int|float)$/.test(tag) && format !== "TIME",
+);
+
+/** The library's check for duplicate keys takes quadratic time. */
+const CORE = { schema: "core", merge: true, stringKeys: true, uniqueKeys: false, resolveKnownTags: false };
+const OPTIONS = { core: CORE, kubectl: { ...CORE, customTags: (core: Tags) => [...KUBECTL_TAGS, ...core] } };
+
+/** In kubectl, unlike the YAML specification, a merge replaces the keys that stand above it. */
+const mergeOver: Node["addToJSMap"] = (context, target, value) => {
+  const merged = Object.assign(new YAMLMap(), { items: [new Pair("<<", value)] }).toJSON(null, context);
+  if (target instanceof Map) for (const [name, inner] of Object.entries(merged)) target.set(name, inner);
+  else Object.defineProperties(target, Object.getOwnPropertyDescriptors(merged));
+};
 
 /** By its separators, since the parser may take one broken document for several. */
 function documentAround(text: string, offset: number): string {
@@ -40,8 +50,8 @@ function documentAround(text: string, offset: number): string {
 }
 
 /**
- * The library parses, and one walk turns its nodes into values and lines. Its own `toJS` and `uniqueKeys` take
- * quadratic time in aliases and in keys, and do not merge as kubectl does.
+ * The library makes the values. A walk ahead of it notes the lines and counts what aliases add, since `maxAliasCount`
+ * refuses an anchor that is used often, and lets an empty list multiply without end.
  */
 export function parseYaml(
   text: string,
@@ -49,15 +59,12 @@ export function parseYaml(
   dialect: Dialect,
   tolerance: Tolerance = NO_TOLERANCE,
 ): Document[] {
-  const asKubectl = dialect === "kubectl";
   const lines = new LineCounter();
-  const anchors = new Map<string, Read>();
+  const anchors = new Map<string, { readonly size: number; readonly height: number }>();
   const mostAliased = MAX_ALIASED + ALIASED_PER_CHARACTER * text.length;
-  const schema = asKubectl ? { schema: "failsafe", resolveKnownTags: false } : {};
-  const composerOptions = { ...schema, uniqueKeys: false, merge: false };
   /** By the offset of a List's sequence, the items that were read ahead of it. */
-  const early = new Map<number, Read[]>();
-  let [aliased, values, collections, faults] = [0, 0, 0, 0];
+  const early = new Map<number, Document[]>();
+  let [aliased, values, collections, faults, deepest] = [0, 0, 0, 0, 0];
 
   const lineAt = (offset: number): number => lines.linePos(offset).line;
 
@@ -76,107 +83,79 @@ export function parseYaml(
 
   function onItems(offset: number, batch: CST.Document): void {
     const items = early.get(offset) ?? [];
-    for (const { errors, contents } of new Composer(composerOptions).compose([batch])) {
-      if (errors[0]) failSyntax(lineAt(errors[0].pos[0]), errors[0].message);
-      for (const item of isSeq(contents) ? contents.items : []) items.push(read(item, lineAt(item.range[0])));
+    // The batch starts at the same offset, and must not take the earlier items for its own.
+    early.delete(offset);
+    for (const { value, outline } of [...new Composer(OPTIONS[dialect]).compose([batch])].map(read)) {
+      for (const [at, item] of (value as unknown[]).entries())
+        items.push({ value: item, outline: outlineAt(outline, [at]) });
     }
     early.set(offset, items);
   }
 
-  function follow(name: string, line: number): Read {
-    const target =
-      anchors.get(name) ?? fail(line, `the alias ${JSON.stringify(name)} has no complete anchor before it`);
-    aliased += target.size;
+  function walk(node: ParsedNode | null, line: number, depth: number): Outline {
+    const [before, outside] = [values, deepest];
+    const parts = new Map<PropertyKey, Outline>();
+    const { size, height } = !isAlias(node)
+      ? { size: 1, height: 0 }
+      : (anchors.get(node.source) ?? fail(line, `the alias ${quote(node.source)} has no complete anchor before it`));
+    if (node?.anchor) anchors.delete(node.anchor);
+    [values, aliased, deepest] = [values + size, aliased + size - 1, depth + height];
     if (aliased > mostAliased) fail(line, `aliases expand to more than the limit of ${mostAliased} values`);
-    return { ...target, outline: { line, parts: target.outline.parts } };
-  }
-
-  function read(node: ParsedNode | null, line: number): Read {
-    if (++values + aliased > MAX_YAML_VALUES) fail(line, TOO_MANY);
-    if (isAlias(node)) return follow(node.source, line);
-    let [size, height] = [1, 0];
-    const readPart = (inner: ParsedNode | null, at: number): Read => {
-      const part = read(inner, at);
-      size += part.size;
-      height = Math.max(height, part.height);
-      return part;
-    };
-    let result: Read;
-    if (!node || isScalar(node)) {
+    if (values > MAX_YAML_VALUES) fail(line, TOO_MANY);
+    if (deepest > MAX_DEPTH) fail(line, TOO_DEEP);
+    if (isScalar(node)) {
       // The library builds quoted text a character at a time, and V8 keeps every piece until the text is read.
-      node?.source.charCodeAt(0);
-      result = { value: node && (asKubectl ? kubectlValue(node) : node.value), outline: { line }, size, height };
-    } else {
-      const found: (readonly [PropertyKey, Document])[] = isMap(node)
-        ? [...fieldsIn(node, readPart)]
-        : [...(early.get(node.range[0]) ?? []), ...node.items.map((item) => readPart(item, lineAt(item.range[0])))].map(
-            (part, position) => [position, part],
-          );
-      const value = isMap(node)
-        ? Object.fromEntries(found.map(([name, part]) => [name, part.value]))
-        : found.map(([, part]) => part.value);
-      if (++height > MAX_DEPTH) fail(line, TOO_DEEP);
-      if (found.length > 0 && ++collections > MAX_COLLECTIONS) fail(line, TOO_MANY);
-      const parts = found.length > 0 ? new Map(found.map(([step, part]) => [step, part.outline])) : undefined;
-      result = { value, outline: { line, parts }, size, height };
-    }
-    if (node?.anchor) anchors.set(node.anchor, result);
-    return result;
-  }
-
-  function fieldsIn({ items, range }: YAMLMap.Parsed, readPart: typeof read): Map<string, Document> {
-    const fields = new Map<string, Document>();
-    const written = new Map<string, Outline>();
-    for (const { key, value } of items) {
-      const line = lineAt((key?.range ?? range)[0]);
-      const { value: word } = read(key, line);
-      // A key is no value.
-      values--;
-      if (typeof word === "object" && word !== null) failSyntax(line, "a key must be a plain value");
-      const name = String(isScalar(key) && (asKubectl || key.source === "<<") ? key.source : word);
-      const field = readPart(value, line);
-      if (name === "<<" && isScalar(key) && key.type === "PLAIN") {
-        // In kubectl, unlike the YAML specification, a merge replaces the keys that stand above it.
-        const merged = new Map(mergedFrom(field));
-        for (const [inner, part] of merged) if (asKubectl || !fields.has(inner)) fields.set(inner, part);
-        continue;
+      node.source.charCodeAt(0);
+      // It also takes `.`, `e5` and a commit such as `12e4567` for numbers.
+      if (typeof node.value === "number" && !Number.isFinite(node.value)) node.value = node.source;
+    } else if (isSeq(node)) {
+      const ahead = early.get(node.range[0]) ?? [];
+      for (const { outline } of ahead) parts.set(parts.size, outline);
+      for (const item of node.items) parts.set(parts.size, walk(item, lineAt(item.range[0]), depth + 1));
+      Object.assign(node, { items: [...ahead.map(({ value }) => new Scalar(value)), ...node.items] });
+    } else if (isMap(node)) {
+      for (const { key, value } of node.items) {
+        const [name, at] = [String(key), lineAt(key.range[0])];
+        const isMerge = name === "<<" && isScalar(key) && key.type === "PLAIN";
+        if (isMerge && dialect === "kubectl") key.addToJSMap = mergeOver;
+        if (key.anchor) anchors.set(key.anchor, { size: 1, height: 0 });
+        const first = !isMerge && parts.get(name);
+        if (first && ++faults > MOST_FAULTS) fail(at, duplicateKey(name, first));
+        if (first) tolerance.duplicate(new FileError({ file, line: at }, duplicateKey(name, first)));
+        parts.set(name, walk(value, at, depth + 1));
       }
-      const first = written.get(name);
-      if (first && ++faults > MOST_FAULTS) fail(line, duplicateKey(name, first));
-      if (first) tolerance.duplicate(new FileError({ file, line }, duplicateKey(name, first)));
-      written.set(name, field.outline);
-      fields.set(name, field);
     }
-    return fields;
+    if (parts.size > 0 && ++collections > MAX_COLLECTIONS) fail(line, TOO_MANY);
+    if (node?.anchor) anchors.set(node.anchor, { size: values - before, height: deepest - depth });
+    deepest = Math.max(deepest, outside);
+    return { line, parts: parts.size > 0 ? parts : undefined };
   }
 
-  /** The fields that `<<` brings. Of a list of maps the first wins, so it comes last. */
-  function mergedFrom({ value, outline }: Document): [string, Document][] {
-    const maps: [unknown, Outline][] = Array.isArray(value)
-      ? value.map((map, at) => [map, outlineAt(outline, [at])])
-      : [[value, outline]];
-    return maps.reverse().flatMap(([map, place]) => {
-      if (!isFields(map)) fail(outline.line, "<< needs a map or a list of maps");
-      return Object.keys(map).map((name): [string, Document] => [
-        name,
-        { value: map[name], outline: outlineAt(place, [name]) },
-      ]);
-    });
+  function read(tree: Tree.Parsed): Document {
+    const { errors, contents, range } = tree;
+    if (errors[0]) failSyntax(lineAt(errors[0].pos[0]), errors[0].message);
+    anchors.clear();
+    const outline = walk(contents, lineAt((contents?.range ?? range)[0]), 0);
+    try {
+      return { value: tree.toJS({ maxAliasCount: -1 }), outline };
+    } catch (error) {
+      fail(outline.line, messageOf(error));
+    }
   }
 
   for (let [at, line] = [text.indexOf("\n"), 1]; at >= 0; at = text.indexOf("\n", at + 1)) {
     if (++line > MAX_YAML_VALUES) fail(line, TOO_MANY);
   }
   const documents: Document[] = [];
-  const composer = new Composer(composerOptions);
+  const composer = new Composer(OPTIONS[dialect]);
   const tokens = tokensOf(text, { lines, onItems, fail: (offset, reason) => fail(lineAt(offset), reason) });
-  for (const { errors, contents, range } of composer.compose(tokens)) {
+  for (const tree of composer.compose(tokens)) {
     try {
-      if (errors[0]) failSyntax(lineAt(errors[0].pos[0]), errors[0].message);
-      if (contents) documents.push(read(contents, lineAt(contents.range[0])));
+      documents.push(read(tree));
     } catch (error) {
       if (!(error instanceof FileError) || error.reason === TOO_MANY || ++faults > MOST_FAULTS) throw error;
-      tolerance.broken(error, documentAround(text, range[0]));
+      const kind = tree.get("kind");
+      tolerance.broken(error, documentAround(text, tree.range[0]), typeof kind === "string" ? kind : undefined);
     }
   }
   const [stray] = composer.streamInfo().errors;

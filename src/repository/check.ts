@@ -1,13 +1,10 @@
 import type { Config } from "../config/schema.ts";
-import { FileError, outlineAt } from "../input/document.ts";
-import { clash } from "../input/input.ts";
-import { type Manifest, viewKindOf } from "../input/manifest.ts";
-import { TEMPLATE } from "../input/yaml.ts";
+import { identityOf, isFirst, type Manifest, viewKindOf } from "../input/manifest.ts";
 import type { Kind } from "../objects/kinds.ts";
 import { kindsJudged } from "../rules/index.ts";
 import type { Snapshot } from "../store/store.ts";
 import { isReview } from "./cases.ts";
-import { type Environment, environmentsOf, identityOf, versionOf } from "./environments.ts";
+import { type Environment, environmentsOf } from "./environments.ts";
 import { Faults } from "./faults.ts";
 import { describesGroups } from "./groups/index.ts";
 import { judge, type Outcome } from "./judge.ts";
@@ -18,19 +15,12 @@ import { templatePathOf } from "./workloads.ts";
 
 /** Leaves out what a file that was named cannot mean: a template for a name, or two different objects under one. */
 function sound(manifests: readonly Manifest[], { searched }: Repository, faults: Faults): Manifest[] {
-  const inFile = new Map<string, Manifest>();
-  return manifests.filter((manifest) =>
-    faults.guard(manifest, () => {
-      const { file, outline, name, build } = manifest;
-      if (name.includes("{{"))
-        throw new FileError({ file, line: outlineAt(outline, ["metadata", "name"]).line }, TEMPLATE);
-      if (!name || build || searched.has(file)) return true;
-      const first = inFile.get(`${file}\n${identityOf(manifest)}`);
-      if (first && versionOf(first) !== versionOf(manifest)) throw clash(manifest, first);
-      inFile.set(`${file}\n${identityOf(manifest)}`, first ?? manifest);
-      return true;
-    }),
-  );
+  const seen = new Map<string, Manifest>();
+  return manifests.filter((manifest, position) => {
+    // Anywhere else, objects that clash are of different environments.
+    const scope = manifest.build || searched.has(manifest.file) ? `\0${position}` : manifest.file;
+    return faults.guard(manifest, () => isFirst(manifest, seen, scope));
+  });
 }
 
 /** Each object once. The environment's own come first. */

@@ -1,6 +1,6 @@
 import { basename, normalize, sep } from "node:path";
 import { isFields } from "../input/document.ts";
-import { type Manifest, titleOf } from "../input/manifest.ts";
+import { identityOf, type Manifest } from "../input/manifest.ts";
 import { TERRAFORM } from "../input/terraform.ts";
 
 /** Objects that can stand in one cluster. */
@@ -22,10 +22,6 @@ interface Item {
   readonly steps: readonly string[];
   /** Only those that something else in the input has a different version of. */
   readonly stakes: readonly Stake[];
-}
-
-export function identityOf(manifest: Manifest): string {
-  return `${manifest.group}/${titleOf(manifest)}`;
 }
 
 export function versionOf({ value }: Manifest): string {

@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
-import { fileError } from "../input/text.ts";
+import { withFile } from "../input/text.ts";
 import { type Edit, Editor, type Way } from "./edits.ts";
 import type { Report } from "./report.ts";
 
@@ -20,11 +20,7 @@ export function fix({ results }: Report, way: Way): Edit[] {
       untouched = edit.start;
       applied.push(edit);
     }
-    try {
-      writeFileSync(file, text);
-    } catch (error) {
-      throw fileError(file, error);
-    }
+    withFile(file, () => writeFileSync(file, text));
   }
   return applied.reverse();
 }

@@ -5,8 +5,8 @@ import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { MAX_FILE_BYTES } from "../../src/input/document.ts";
 import { Input } from "../../src/input/input.ts";
-import { parseJson } from "../../src/input/json.ts";
 import { loadSnapshot } from "../../src/input/load.ts";
+import { parseJson } from "../../src/input/parse.ts";
 import { MAX_YAML_VALUES, parseYaml } from "../../src/input/yaml.ts";
 import { MAX_YAML_OBJECT, MAX_YAML_TOKENS } from "../../src/input/yaml-tokens.ts";
 import { folderWith } from "../support/manifest-folder.ts";
@@ -26,7 +26,6 @@ test.each([
   ["CRLF and a BOM", "a.yml", `\uFEFF${CLEAN.replaceAll("\n", "\r\n")}`],
   ["UTF-16LE", "a.yaml", Buffer.from(`\uFEFF${CLEAN}`, "utf16le")],
   ["UTF-16BE", "a.yaml", Buffer.from(`\uFEFF${CLEAN}`, "utf16le").swap16()],
-  ["UTF-16 without a BOM", "a.yaml", Buffer.from(CLEAN, "utf16le")],
   ["CR line ends", "a.yaml", CLEAN.replaceAll("\n", "\r")],
   ["a bracket closed under its key", "a.yaml", "apiVersion: v1\nkind: Namespace\nmetadata: {\n  name: a\n}"],
   ["JSON values in a row", "a.json", `{}[]\n\u001e${JSON.stringify(OBJECT)}\n`],
@@ -34,6 +33,7 @@ test.each([
   ["comments and empty documents", "a.yaml", `---\n# {{ x }}\n---\n${CLEAN}---\n`],
   ["a merge key", "a.yaml", "<<: {apiVersion: v1, kind: &k Namespace}\nkind: *k\nmetadata: {name: a, labels: }"],
   ["JSON indented by tabs", "a.JSON", JSON.stringify(OBJECT, undefined, "\t")],
+  ["JSON with a comment and a last comma", "a.json", `${JSON.stringify(OBJECT).slice(0, -1)}, // end\n}`],
   ["a List", "a.json", JSON.stringify({ apiVersion: "v1", kind: "List", items: [OBJECT] })],
   ["a typed List", "a.yaml", "{apiVersion: v1, kind: NamespaceList, items: [{metadata: {name: a}}]}"],
 ])("a manifest saved with %s reads as the clean one", (_how, name, content) => {
@@ -48,6 +48,16 @@ test("scalars and merges read as kubectl reads them", () => {
     c: { k: 1 },
     d: [8, 10, 1000, "1:30", "2020-01-01", true, 8, 8, "1", "no"],
   });
+});
+
+test("words that look like numbers stay words, and a merge within a merge replaces what stands above it", () => {
+  const text = "a: &a {k: 1}\nb: &b {k: 2, <<: *a}\nc: {<<: [*b, {k: 3, on: 4}]}\nd: [., e5, 12e4567]";
+  expect(parseYaml(text, "f", "kubectl")[0].value).toMatchObject({ c: { k: 1, on: 4 }, d: [".", "e5", "12e4567"] });
+});
+
+test("UTF-16 without a BOM is refused by name, and macOS's attribute files are passed over", () => {
+  const { errors } = read({ "a.yaml": Buffer.from(CLEAN, "utf16le"), "._a.yaml": "\0\u0005" });
+  expect(errors.map(({ message }) => message)).toEqual([expect.stringMatching(/\ba\.yaml: .*save it as UTF-8/)]);
 });
 
 test("the JSON reader gives the values and lines that the YAML parser gives", () => {
@@ -75,7 +85,11 @@ test.each([
   ["a misspelt List", "apiVersion: v1\nkind: list\nitems: []\n", /^f:2: .*must be "List", not "list"/],
   ["an alias of itself", "a: &a [*a]\n", /^f:1: the alias "a"/],
   ["multiplying aliases", `k0: &a0 x\n${bomb}`, /^f:6: aliases expand/],
+  ["multiplying aliases of an empty list", `k0: &a0 []\n${bomb}`, /^f:6: aliases expand/],
+  ["many aliases", `a: &a x\nb: [${"*a,".repeat(2000)}]`, /^f:2: .*2000 anchors and aliases/],
+  ["JSON that lacks a comma", '{"a": 1\n"b": 2}', /^f:2: not valid JSON: comma expected/],
   ["deep YAML", `a: ${"[".repeat(100_000)}`, /^f:1: nested more than 100/],
+  ["deep JSON objects", '{"a":'.repeat(100_000), /^f:1: nested more than 100/],
   ["deep JSON", "[".repeat(100_000), /^f:1: nested more than 100/],
   ["a long object", `a: ${"x".repeat(MAX_YAML_OBJECT)}`, /^f:1: .*3 MiB/],
   ["an object of many tokens", `a: [${"x,".repeat(MAX_YAML_TOKENS)}]`, /^f:1: .*300000 tokens/],
