@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { InputError } from "../plumbing/errors.ts";
 
 const count = z.int().min(0);
 const positive = z.int().min(1);
@@ -74,3 +75,24 @@ export const capacitySettings = {
     .default({})
     .describe("Instance types to add to the built-in table, or to correct in it, by name."),
 };
+
+type Cni = z.output<typeof cni>;
+type Capacity = Partial<Record<"hostNetworkPods" | "reservedEnis", number>>;
+
+/** A flag has the name of its key, and applies to the modes that have that key. */
+export type CniFlags = Capacity & { readonly cni?: Cni["mode"]; readonly podEni?: boolean };
+
+/** The config, with a command's flags on top of its settings for the cluster. */
+export function withCniFlags<C extends Capacity & { cni?: Cni }>(config: C, flags: CniFlags): C {
+  const { hostNetworkPods = config.hostNetworkPods, reservedEnis = config.reservedEnis } = flags;
+  const isKey = (key: string): boolean => cni.options.some(({ shape }) => key in shape);
+  const given = Object.entries(flags).filter(([key, value]) => isKey(key) && value !== undefined);
+  if (!flags.cni && given.length === 0) return { ...config, hostNetworkPods, reservedEnis };
+
+  const mode = flags.cni ?? config.cni?.mode ?? "vpc-cni";
+  const own = cni.options.find(({ shape }) => shape.mode.value === mode)?.shape ?? {};
+  const stray = given.find(([key]) => !(key in own))?.[0].replace(/[A-Z]/g, "-$&");
+  if (stray) throw new InputError(`--${stray.toLowerCase()} does not apply to --cni ${mode}`);
+  const base = config.cni?.mode === mode ? config.cni : { mode };
+  return { ...config, cni: cni.parse({ ...base, ...Object.fromEntries(given) }), hostNetworkPods, reservedEnis };
+}

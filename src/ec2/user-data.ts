@@ -30,7 +30,8 @@ export interface UserData {
   readonly problem?: string;
 }
 
-const MENTION = /max[-_]?pods/i;
+/** Its spellings in fields, flags, TOML and variables. */
+export const MAX_PODS = /max[-_]?pods/i;
 
 function dig(value: unknown, ...path: readonly string[]): unknown {
   return path.reduce((at, key) => (typeof at === "object" && at !== null ? Reflect.get(at, key) : undefined), value);
@@ -82,7 +83,7 @@ function readScript(text: string): UserData {
 }
 
 function readBody(text: string, contentType: string, budget: Budget): UserData {
-  if (!MENTION.test(text)) return {};
+  if (!MAX_PODS.test(text)) return {};
   try {
     if (contentType === "application/node.eks.aws") return readYaml(text, budget);
     if (contentType || text.trimStart().startsWith("#!")) return readScript(text);

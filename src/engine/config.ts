@@ -1,7 +1,7 @@
 import { jsonSchemaOf, parseSettings } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
 import { configSchemaFor } from "../config/schema.ts";
-import { readText } from "../input/text.ts";
+import { readText } from "../input/document.ts";
 import { RULE_NAMES } from "../rules/index.ts";
 
 export const configSchema = configSchemaFor(RULE_NAMES);

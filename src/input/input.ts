@@ -1,10 +1,9 @@
 import { statSync } from "node:fs";
-import { FileError, type Place, TEMPLATE } from "./document.ts";
+import { FileError, type Place, readText, TEMPLATE, withFile } from "./document.ts";
 import { attempt, declaresType, type Manifest, manifestsIn } from "./manifest.ts";
 import { parseDocuments } from "./parse.ts";
 import { isReadKind, mentionOfMaxPods } from "./relevance.ts";
 import { isTerraform, terraformManifests } from "./terraform.ts";
-import { readText, withFile } from "./text.ts";
 import { isInChartTemplates, walk } from "./walk.ts";
 
 export interface Skip {

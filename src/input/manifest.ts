@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { z } from "zod";
 import { KINDS, type Kind, kindOf, type Objects } from "../objects/kinds.ts";
 import { parseAs, UnreadableError } from "../objects/unreadable.ts";
+import type { Place } from "./document.ts";
 import {
   type Document,
   type Fields,
@@ -93,21 +94,26 @@ export function titleOf({ kind, namespace, name }: Pick<Manifest, "kind" | "name
   return name ? `${kind} ${JSON.stringify(namespace ? `${namespace}/${name}` : name)}` : kind;
 }
 
+/** Where the field at `path` is written, or the nearest that holds it. */
+export function placeOf({ file, outline }: Manifest, path: readonly PropertyKey[] = []): Required<Place> {
+  return { file, line: outlineAt(outline, path).line };
+}
+
 export function identityOf(manifest: Manifest): string {
   return `${manifest.group}/${titleOf(manifest)}`;
 }
 
 /** Whether it is the first under its name. Throws for a template in place of a name, and for a second that differs. */
 export function isFirst(manifest: Manifest, seen: Map<string, Manifest>, scope = ""): boolean {
-  const { file, outline, name, value } = manifest;
-  if (name.includes("{{")) throw new FileError({ file, line: outlineAt(outline, ["metadata", "name"]).line }, TEMPLATE);
+  const { name, value } = manifest;
+  if (name.includes("{{")) throw new FileError(placeOf(manifest, ["metadata", "name"]), TEMPLATE);
   const key = `${scope}\n${identityOf(manifest)}`;
   const first = name && seen.get(key);
   if (!first) seen.set(key, manifest);
   if (!first || isDeepStrictEqual(first.value, value)) return !first;
-  const other = formatPlace({ file: first.file, line: first.outline.line });
+  const other = formatPlace(placeOf(first));
   const reason = `${titleOf(manifest)} differs from the one at ${other}, and a cluster holds only one`;
-  throw new FileError({ file, line: outline.line }, reason);
+  throw new FileError(placeOf(manifest), reason);
 }
 
 /** The kind under which the view holds the object, if rules read it. */
@@ -122,8 +128,7 @@ export function parseAt<T>(manifest: Manifest, schema: z.ZodType<T>, value: unkn
     return parseAs(titleOf(manifest), schema, value);
   } catch (error) {
     if (!(error instanceof UnreadableError)) throw error;
-    const { line } = outlineAt(manifest.outline, [...path, ...error.path]);
-    throw new FileError({ file: manifest.file, line }, error.message);
+    throw new FileError(placeOf(manifest, [...path, ...error.path]), error.message);
   }
 }
 

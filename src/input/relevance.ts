@@ -1,3 +1,4 @@
+import { MAX_PODS } from "../ec2/user-data.ts";
 import { ALL_KINDS, KINDS } from "../objects/kinds.ts";
 
 const OF_THE_VIEW = ALL_KINDS.filter((kind) => !KINDS[kind].name);
@@ -11,13 +12,17 @@ export function isReadKind(kind: string, text: string): boolean {
 }
 
 const OBJECT = /\bkind\\?["']? {0,20}[:=] {0,9}\\?["']?(EC2NodeClass|NodePool|Provisioner)\b/;
-const NAME = /max[-_]?pods(PerNode|_per_node)?\\?["']?/;
+const NAME = new RegExp(`${MAX_PODS.source}(?:PerNode|_per_node)?\\\\?["']?`);
 /** The name may stand beside a `value`, as in Helm's parameters and in a JSON patch. */
 const ASSIGNS = / {0,40}[:= ]|,?(\s|\\n){0,80}("type":"\w{0,9}",)?\\?"?value\\?"? {0,9}[:=]/;
 /** A number, a placeholder, or the start of a CEL expression. */
 const VALUE =
   /\d|\$|\{\{|var\.|local\.|\(*(min\(|max\(|vcpus|memory_mib|default_enis|ips_per_eni|max_pods|instance_type)/;
-const MENTION = new RegExp(`${OBJECT.source}|${NAME.source}(${ASSIGNS.source}) {0,9}\\\\?["']?(${VALUE.source})`, "i");
+const ASSIGNMENT = `${NAME.source}(?:${ASSIGNS.source}) {0,9}\\\\?["']?`;
+const MENTION = new RegExp(`${OBJECT.source}|${ASSIGNMENT}(${VALUE.source})`, "i");
+
+/** The digits that a text gives to maxPods. */
+export const SETTING = new RegExp(`(?<=${ASSIGNMENT})\\d+`, "gi");
 
 /** Where text holds a class or a pool, or gives maxPods a value. -1 if it does neither. */
 export function mentionOfMaxPods(text: string): number {

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import type { FileError } from "./document.ts";
-import { fileError } from "./text.ts";
+import { fileError } from "./document.ts";
 
 export interface Walk {
   readonly files: string[];

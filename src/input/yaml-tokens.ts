@@ -1,5 +1,6 @@
 import { type CST, Lexer, type LineCounter, Parser } from "yaml";
-import { MAX_DEPTH, MIB, TOO_DEEP } from "./document.ts";
+import { MIB } from "../objects/quantity.ts";
+import { MAX_DEPTH, TOO_DEEP } from "./document.ts";
 
 /** The parser holds an object's whole syntax tree, which takes hundreds of bytes for each token. */
 export const MAX_YAML_OBJECT = 3 * MIB;

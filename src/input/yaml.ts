@@ -1,6 +1,6 @@
 import type { Node, ParsedNode, Tags, Document as Tree } from "yaml";
 import { Composer, type CST, isAlias, isMap, isScalar, isSeq, LineCounter, Pair, Scalar, Schema, YAMLMap } from "yaml";
-import { messageOf } from "../objects/unreadable.ts";
+import { messageOf } from "../plumbing/errors.ts";
 import { quote } from "../plumbing/text.ts";
 import type { Document, Outline, Tolerance } from "./document.ts";
 import {

@@ -1,17 +1,17 @@
 import type { Config } from "../config/schema.ts";
 import { identityOf, isFirst, type Manifest, viewKindOf } from "../input/manifest.ts";
 import type { Kind } from "../objects/kinds.ts";
+import { groupsBy } from "../plumbing/groups.ts";
 import { kindsJudged } from "../rules/index.ts";
 import type { Snapshot } from "../store/store.ts";
-import { isReview } from "./cases.ts";
+import { isReview, templatePathOf } from "./cases.ts";
 import { type Environment, environmentsOf } from "./environments.ts";
-import { Faults } from "./faults.ts";
 import { describesGroups } from "./groups/index.ts";
 import { judge, type Outcome } from "./judge.ts";
 import type { Repository } from "./render.ts";
 import type { Report, Result } from "./report.ts";
+import { Faults } from "./report.ts";
 import { hiddenSettings, kindTypos } from "./unjudged.ts";
-import { templatePathOf } from "./workloads.ts";
 
 /** Leaves out what a file that was named cannot mean: a template for a name, or two different objects under one. */
 function sound(manifests: readonly Manifest[], { searched }: Repository, faults: Faults): Manifest[] {
@@ -36,21 +36,13 @@ interface Sighting extends Outcome {
 
 /** One result for the environments that agree. What is shared by all, and the same in all, names none. */
 function resultsOf(sightings: readonly Sighting[]): Result[] {
-  const byManifest = new Map<Manifest, Map<string, Sighting[]>>();
-  for (const sighting of sightings) {
-    const alike = byManifest.get(sighting.manifest) ?? new Map<string, Sighting[]>();
-    const key = JSON.stringify(sighting.result);
-    alike.get(key)?.push(sighting) ?? alike.set(key, [sighting]);
-    byManifest.set(sighting.manifest, alike);
-  }
-  return [...byManifest.values()].flatMap((alike) =>
-    [...alike.values()].flatMap((same) => {
-      const names = same.flatMap(({ environment, isShared }) =>
-        isShared && alike.size === 1 ? [] : environment || [],
-      );
-      return same[0] ? { ...same[0].result, environments: [...new Set(names)] } : [];
-    }),
-  );
+  return [...groupsBy(sightings, ({ manifest }) => manifest).values()].flatMap((all) => {
+    const alike = groupsBy(all, ({ result }) => JSON.stringify(result));
+    return [...alike.values()].map((same) => {
+      const named = same.filter(({ environment, isShared }) => environment && !(isShared && alike.size === 1));
+      return { ...same[0].result, environments: [...new Set(named.map(({ environment }) => environment))] };
+    });
+  });
 }
 
 /** A shared pool, or a base's, lacks nothing if some environment has its class. */

@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { readFileSync, statSync } from "node:fs";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import {
   isCollection,
   isMap,
@@ -13,9 +13,12 @@ import {
   type YAMLMap,
 } from "yaml";
 import type { Remedies } from "../cluster/finding.ts";
-import { MIB } from "../input/document.ts";
+import { MAX_PODS } from "../ec2/user-data.ts";
+import { withFile } from "../input/document.ts";
+import { SETTING } from "../input/relevance.ts";
+import { MIB } from "../objects/quantity.ts";
 import { pasteable } from "../rules/max-pods/wording.ts";
-import type { Placed } from "./report.ts";
+import type { Placed, Report } from "./report.ts";
 
 export const WAYS = ["lower", "remove", "narrow"] as const;
 export type Way = (typeof WAYS)[number];
@@ -90,9 +93,6 @@ function lineAt({ lineStarts }: Source, offset: number): number {
   return lineStarts.findLastIndex((start) => start <= offset) + 1;
 }
 
-/** The second form is a JSON patch's. */
-const SETTING = /(?<=max[-_]?pods(?:PerNode)?\\?["']?(?: {0,9}[:=] {0,9}| |,?\s{1,80}"?value"?: {0,9})\\?["']?)\d+/gi;
-
 function lower(
   { text }: Source,
   [from, to]: readonly [number, number],
@@ -148,7 +148,7 @@ function changesFor(source: Source, { line = 1, path = [] }: Placed, remedies: R
   if (another) return {};
   if (path.at(-1) === "requirements") return { narrow: field && narrow(source, field, remedies) };
   const { value } = field?.pair ?? {};
-  const isSetting = field && isScalar(value) && !value.anchor && /^max-?pods/i.test(String(keyOf(field)));
+  const isSetting = field && isScalar(value) && !value.anchor && String(keyOf(field)).search(MAX_PODS) === 0;
   const lowered = remedies.lower;
   const whole = isSetting && value.range && lowered !== undefined && value.value === remedies.written;
   return {
@@ -182,4 +182,26 @@ export class Editor {
       return { ...change, file, way, region: { ...lines, startColumn: column(start), endColumn: column(end) } };
     });
   }
+}
+
+/** Applies one way of fixing to every denial that has it, and returns what it did. */
+export function fix({ results }: Report, way: Way): Edit[] {
+  const editor = new Editor();
+  const all = results.flatMap(({ findings }) => findings.flatMap((finding) => editor.editsFor(finding)));
+  // Environments may share a setting, and the lowest value suits them all.
+  const edits = all
+    .filter((edit) => edit.way === way)
+    .sort((a, b) => b.start - a.start || Number(a.text) - Number(b.text) || 0);
+  const applied: Edit[] = [];
+  for (const file of new Set(edits.map((edit) => edit.file))) {
+    let [text, untouched] = [editor.textOf(file) ?? "", Infinity];
+    for (const edit of edits.filter((each) => each.file === file)) {
+      if (edit.end > untouched || edit.start === untouched) continue;
+      text = text.slice(0, edit.start) + edit.text + text.slice(edit.end);
+      untouched = edit.start;
+      applied.push(edit);
+    }
+    withFile(file, () => writeFileSync(file, text));
+  }
+  return applied.reverse();
 }

@@ -2,6 +2,7 @@ import { basename, normalize, sep } from "node:path";
 import { isFields } from "../input/document.ts";
 import { identityOf, type Manifest } from "../input/manifest.ts";
 import { TERRAFORM } from "../input/terraform.ts";
+import { groupsBy } from "../plumbing/groups.ts";
 
 /** Objects that can stand in one cluster. */
 export interface Environment {
@@ -68,19 +69,21 @@ function nameAt({ steps }: Item, depth: number): string {
 function split(own: readonly Item[], depth: number, shared: readonly Item[]): Part[] {
   const names = disputed(own.flatMap(({ stakes }) => stakes));
   if (names.size === 0) return [{ name: own[0] ? nameAt(own[0], depth) : "", own, shared }];
-  const branches = new Map<string | undefined, Item[]>();
-  for (const item of own) branches.get(item.steps[depth])?.push(item) ?? branches.set(item.steps[depth], [item]);
+  const branches = [...groupsBy(own, ({ steps }) => steps[depth]).values()];
   const clashes = (branch: readonly Item[]): boolean =>
     branch.some(({ stakes }) => stakes.some(([name]) => names.has(name)));
-  const common = [...[...branches.values()].filter((branch) => !clashes(branch)).flat(), ...shared];
-  return [...branches.values()].filter(clashes).flatMap((branch) => split(branch, depth + 1, common));
+  const common = [...branches.filter((branch) => !clashes(branch)).flat(), ...shared];
+  return branches.filter(clashes).flatMap((branch) => split(branch, depth + 1, common));
 }
 
 const wordOf = ({ name }: Part): string => basename(name).replace(/\.\w+$/, "");
 
+/** Names that every tool gives its files say nothing of a cluster. */
+const NO_NAME = /^(kustomization|values|chart|base|main)$/i;
+
 /** `classes/prod` and `pools/prod` are one cluster, if they do not clash. */
 function namesakesOf(part: Part, byWord: ReadonlyMap<string, readonly Part[]>): Item[] {
-  const others = byWord.get(wordOf(part)) ?? [];
+  const others = NO_NAME.test(wordOf(part)) ? [] : (byWord.get(wordOf(part)) ?? []);
   const fits = (other: Part): boolean =>
     disputed([...part.own, ...other.own].flatMap(({ stakes }) => stakes)).size === 0;
   const items = others.filter((other) => other !== part && fits(other)).flatMap(({ own }) => own);
@@ -88,15 +91,9 @@ function namesakesOf(part: Part, byWord: ReadonlyMap<string, readonly Part[]>): 
   return items.filter(({ stakes }) => !stakes.some(([name]) => unsure.has(name)));
 }
 
-/** Names that every tool gives its files say nothing of a cluster. */
-const NO_NAME = /^(kustomization|values|chart|base|main)$/i;
-
 export function environmentsOf(manifests: readonly Manifest[]): Environment[] {
   const parts = split(itemsOf(manifests), 0, []);
-  const byWord = new Map<string, Part[]>();
-  for (const part of parts.filter((each) => !NO_NAME.test(wordOf(each)))) {
-    byWord.get(wordOf(part))?.push(part) ?? byWord.set(wordOf(part), [part]);
-  }
+  const byWord = groupsBy(parts, wordOf);
   const of = (items: readonly Item[]): Manifest[] => items.map(({ manifest }) => manifest);
   return parts.map((part) => ({
     name: part.name,

@@ -7,23 +7,21 @@ import type { FailOpen } from "../engine/request.ts";
 import type { Verdict } from "../engine/verdict.ts";
 import { failedOpen, objections } from "../engine/verdict.ts";
 import { FileError, outlineAt } from "../input/document.ts";
-import { type Manifest, parseAt, titleOf, viewKindOf } from "../input/manifest.ts";
+import type { Doubt } from "../input/input.ts";
+import { type Manifest, parseAt, placeOf, titleOf, viewKindOf } from "../input/manifest.ts";
 import { KINDS, type Kind, kindOf } from "../objects/kinds.ts";
 import { activeRules, kindsJudged } from "../rules/index.ts";
-import { judgeGroup } from "../rules/max-pods/groups.ts";
-import { ASSUMED_CNI } from "../rules/max-pods/judge.ts";
+import { ASSUMED_CNI, judgeGroup } from "../rules/max-pods/judge.ts";
 import { maxPods } from "../rules/max-pods/rule.ts";
 import { STEERING } from "../steering/new-pod.ts";
 import { Snapshot } from "../store/store.ts";
 import { apply, copyOf, prerequisitesOf, replacing } from "./applied.ts";
 import { type Case, caseOf } from "./cases.ts";
 import { diffOf } from "./diff.ts";
-import type { Faults } from "./faults.ts";
 import type { Written } from "./groups/group.ts";
 import { awsNodeIn, groupsIn } from "./groups/index.ts";
-import { loneClaimWarnings } from "./lone-claims.ts";
-import type { Placed, Result } from "./report.ts";
-import { missingClass } from "./unjudged.ts";
+import type { Faults, Placed, Result } from "./report.ts";
+import { loneClaimWarnings, missingClass } from "./unjudged.ts";
 
 /** One cluster's worth of objects. */
 export interface Trial {
@@ -39,15 +37,15 @@ export interface Outcome {
   readonly manifest: Manifest;
   readonly result: Omit<Result, "environments">;
   /** Of a pool. */
-  readonly missingClass?: ReturnType<typeof missingClass>;
+  readonly missingClass?: Doubt | false;
 }
 
-function placed(finding: Finding, { file, outline, isGenerated, build }: Manifest, root: FieldPath = []): Placed {
+function placed(finding: Finding, manifest: Manifest, root: FieldPath = []): Placed {
+  const { isGenerated, build } = manifest;
   const { code, level, path = [], remedies } = finding;
   return {
     ...finding,
-    file,
-    line: outlineAt(outline, [...root, ...path]).line,
+    ...placeOf(manifest, [...root, ...path]),
     // Files seldom hold the CNI, so here that guess is no cause for a warning.
     level: code === ASSUMED_CNI ? "noted" : level,
     // In a patch, a key that is left empty deletes all that the base has under it.
@@ -77,8 +75,7 @@ function failUnjudged({ manifest, request, root }: Case, { message }: FailOpen):
   if (kind && request.oldObject) {
     parseAt<unknown>(manifest, KINDS[kind].schema, request.oldObject, ["request", "oldObject"]);
   }
-  const place = { file: manifest.file, line: outlineAt(manifest.outline, root).line };
-  throw new FileError(place, `${titleOf(manifest)} could not be judged: ${message}`);
+  throw new FileError(placeOf(manifest, root), `${titleOf(manifest)} could not be judged: ${message}`);
 }
 
 /** For an object that is allowed once all is applied: what `first`, which knows only the cluster, says to it. */
@@ -88,14 +85,8 @@ async function orderWarnings({ manifest, request }: Case, first: Engine, last: E
   if (!objection) return [];
   const others = prerequisitesOf(manifest, first.cluster.view, last.cluster.view);
   const lead = `Apply ${others.join(", ") || "the other objects"} before ${titleOf(manifest)}, which the cluster as it stands would deny:`;
-  const message = `${lead}\n${objection.message}`;
-  return [
-    {
-      ...warned("apply-order", message, { rule: "apply-order", facts: { ...objection.facts, applyFirst: others } }),
-      file: manifest.file,
-      line: manifest.outline.line,
-    },
-  ];
+  const details = { rule: "apply-order", facts: { ...objection.facts, applyFirst: others } };
+  return [placed(warned("apply-order", `${lead}\n${objection.message}`, details), manifest)];
 }
 
 function ofGroup({ manifest, path, group }: Written, engine: Engine): Outcome {
@@ -114,8 +105,8 @@ function ofGroup({ manifest, path, group }: Written, engine: Engine): Outcome {
 export async function judge({ manifests, subjects, config, cluster, faults }: Trial): Promise<Outcome[]> {
   const read = new Set<Kind | undefined>(kindsJudged(config));
   const applied = copyOf(cluster?.view);
-  const { guard, errors } = faults;
-  const awsNode = awsNodeIn(manifests, guard, errors);
+  const { guard } = faults;
+  const awsNode = awsNodeIn(manifests, faults);
   if (awsNode) applied.set("DaemonSet", awsNode);
   const readable = manifests
     .filter((manifest) =>
@@ -142,22 +133,18 @@ export async function judge({ manifests, subjects, config, cluster, faults }: Tr
     const { failOpen } = verdict;
     if (failOpen?.cause === "limit") {
       const message = `${titleOf(manifest)} was not judged, and the server would admit it unchecked: ${failOpen.message}.`;
-      faults.doubt({ file: manifest.file, line: outlineAt(manifest.outline, root).line, code: "past-limit", message });
+      faults.doubt({ ...placeOf(manifest, root), code: "past-limit", message });
     } else if (failOpen) guard(manifest, () => failUnjudged(each, failOpen));
     else {
       const mayDependOnOrder = first && !isSaved && objections(verdict).length === 0;
       const result = resultOf(each, verdict, mayDependOnOrder ? await orderWarnings(each, first, last) : []);
-      outcomes.push({
-        manifest,
-        result,
-        missingClass: judgesMaxPods ? missingClass(manifest, last.context()) : undefined,
-      });
+      outcomes.push({ manifest, result, missingClass: judgesMaxPods && missingClass(manifest, last.context()) });
     }
   }
-  for (const written of judgesMaxPods ? groupsIn(manifests, guard, errors) : []) {
+  for (const written of judgesMaxPods ? groupsIn(manifests, faults) : []) {
     const { manifest, title, path, doubt } = written;
     if (!subjects.has(manifest)) continue;
-    const place = { file: manifest.file, line: outlineAt(manifest.outline, path).line };
+    const place = placeOf(manifest, path);
     if (doubt) faults.doubt({ ...place, code: "unjudged-group", message: `${title} was not judged: ${doubt}.` });
     else outcomes.push(ofGroup(written, last));
   }

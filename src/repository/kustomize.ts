@@ -1,8 +1,7 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { type Fields, FileError, fieldsOf, isFields } from "../input/document.ts";
+import { type Fields, FileError, fieldsOf, isFields, readText } from "../input/document.ts";
 import { parseDocuments } from "../input/parse.ts";
-import { readText } from "../input/text.ts";
 import { quote } from "../plumbing/text.ts";
 import { type Rendering, renderWith } from "./programs.ts";
 

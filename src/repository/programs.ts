@@ -1,6 +1,8 @@
 import { execFile } from "node:child_process";
+import { existsSync, readdirSync } from "node:fs";
 import { devNull } from "node:os";
-import { MAX_FILE_BYTES } from "../input/document.ts";
+import { basename, dirname, join, resolve } from "node:path";
+import { MAX_FILE_BYTES, readText } from "../input/document.ts";
 
 const TIMEOUT_SECONDS = 60;
 
@@ -13,7 +15,7 @@ const CONFINED = {
   KUBERC: "off",
 };
 
-export type Rendering = { readonly text: string } | { readonly problem: string };
+export type Rendering = { readonly text?: string; readonly problem?: string };
 
 /** Undefined if the program is not installed. */
 function run([program = "", ...args]: readonly string[]): Promise<Rendering | undefined> {
@@ -36,4 +38,48 @@ export async function renderWith(...commands: readonly (readonly string[])[]): P
     if (rendering) return rendering;
   }
   return { problem: `${commands.map(([program]) => program).join(" or ")} was not found on PATH` };
+}
+
+const OTHER_VALUES = /^(values[-._].+|.+[-._]values)\.ya?ml$/i;
+
+/** A chart may make its pools and classes only for a cluster that has their kinds. */
+const KARPENTER_APIS = [
+  "karpenter.sh/v1",
+  "karpenter.sh/v1/NodePool",
+  "karpenter.k8s.aws/v1",
+  "karpenter.k8s.aws/v1/EC2NodeClass",
+];
+
+/** A library has nothing to render, and a subchart is rendered with its parent. */
+export function standsAlone(chart: string): boolean {
+  const parent = dirname(dirname(resolve(chart)));
+  const isSubchart = basename(parent) === "charts" && existsSync(join(dirname(parent), "Chart.yaml"));
+  return !isSubchart && !/^type: *["']?library\b/m.test(readText(chart));
+}
+
+/** The files of values that lie with a chart, beside its defaults. */
+export function otherValuesOf(chart: string): string[] {
+  const folder = dirname(chart);
+  return readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
+    if (!entry.isDirectory()) return OTHER_VALUES.test(entry.name) ? join(folder, entry.name) : [];
+    const inner = entry.name === "values" ? readdirSync(join(folder, entry.name)) : [];
+    return inner.filter((name) => /\.ya?ml$/i.test(name)).map((name) => join(folder, entry.name, name));
+  });
+}
+
+export function helm(chart: string, values: string | undefined): Promise<Rendering> {
+  // The flag is read as a list in CSV. A schema may refer to others by URL, which helm would fetch.
+  const overrides = values ? ["--values", `"${resolve(values).replaceAll('"', '""')}"`] : [];
+  const flags = ["--skip-schema-validation", "--api-versions", KARPENTER_APIS.join(), ...overrides];
+  return renderWith(["helm", "template", "release", resolve(dirname(chart)), ...flags]);
+}
+
+/** For each line of helm's output, the template that it came from. */
+export function templatesByLine(chart: string, output: string): string[] {
+  let template = chart;
+  return output.split("\n").map((line) => {
+    const inChart = /^# Source: [^/]+\/(.+)/.exec(line)?.[1];
+    if (inChart) template = join(dirname(chart), inChart);
+    return template;
+  });
 }

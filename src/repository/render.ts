@@ -1,22 +1,18 @@
 import { existsSync, realpathSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { dirname, join, relative, resolve, sep } from "node:path";
+import { MAX_PODS } from "../ec2/user-data.ts";
 import type { FileError } from "../input/document.ts";
-import { CHART, CHART_TEMPLATES, type Doubt, Input, type Skip } from "../input/input.ts";
+import { readText } from "../input/document.ts";
+import { CHART, CHART_TEMPLATES, type Doubt, Input } from "../input/input.ts";
 import { attempt, type Build, type Manifest } from "../input/manifest.ts";
-import { readText } from "../input/text.ts";
-import { helm, otherValuesOf, standsAlone, templatesByLine } from "./helm.ts";
+import { groupsBy } from "../plumbing/groups.ts";
 import { type Closure, closureOf, isComponent, kustomize } from "./kustomize.ts";
 import type { Rendering } from "./programs.ts";
+import { helm, otherValuesOf, standsAlone, templatesByLine } from "./programs.ts";
 
 /** What there is to judge, and what is known to be missing from it. */
-export interface Repository {
-  readonly manifests: readonly Manifest[];
-  readonly errors: readonly FileError[];
-  readonly doubts: readonly Doubt[];
-  readonly skipped: readonly Skip[];
-  readonly searched: ReadonlySet<string>;
-}
+export type Repository = Pick<Input, "manifests" | "errors" | "doubts" | "skipped" | "searched">;
 
 interface Job {
   readonly build: Build;
@@ -26,8 +22,6 @@ interface Job {
   /** Gives the objects of its output the places where they are written. */
   place(objects: readonly Manifest[], output: string): Manifest[];
 }
-
-const MAX_PODS = /max[-_]?pods/i;
 
 type Spot = Pick<Manifest, "file" | "outline">;
 
@@ -94,11 +88,12 @@ function helmJobs(chart: string, isExcluded: (path: string) => boolean): Job[] {
   }));
 }
 
-/** In the order given, a few at a time. */
-async function runAll(jobs: readonly Job[]): Promise<Map<Job, Rendering>> {
-  const [queue, done] = [jobs.values(), new Map<Job, Rendering>()];
+/** A few at a time. The renderings are in the order of the jobs. */
+async function runAll(jobs: readonly Job[]): Promise<(readonly [Job, Rendering])[]> {
+  const queue = jobs.entries();
+  const done: (readonly [Job, Rendering])[] = [];
   const work = async (): Promise<void> => {
-    for (const job of queue) done.set(job, await job.run());
+    for (const [at, job] of queue) done[at] = [job, await job.run()];
   };
   await Promise.all(Array.from({ length: availableParallelism() }, work));
   return done;
@@ -109,10 +104,7 @@ export async function rendered(input: Input, isExcluded: (path: string) => boole
   const errors: FileError[] = [];
   const recipes = [...new Map(input.recipes.map((file) => [resolve(file), file])).values()];
   const closures = new Map(recipes.filter((file) => !CHART.test(file)).map((file) => [file, closureOf(file)]));
-  const byFile = new Map<string, Manifest[]>();
-  for (const manifest of closures.size > 0 ? input.manifests : []) {
-    byFile.get(resolve(manifest.file))?.push(manifest) ?? byFile.set(resolve(manifest.file), [manifest]);
-  }
+  const byFile = groupsBy(closures.size > 0 ? input.manifests : [], ({ file }) => resolve(file));
   const bases = new Set([...closures.values()].flatMap(({ folders }) => [...folders].slice(1)));
   const jobsOf = (file: string): Job[] => {
     const closure = closures.get(file);
@@ -129,22 +121,17 @@ export async function rendered(input: Input, isExcluded: (path: string) => boole
     const message = "This Component bears on maxPods, and was not judged: no Kustomization in the input uses it.";
     doubts.push({ file, line: 1, code: "not-rendered", message });
   }
-  const renderings = await runAll(jobs);
-  for (const job of jobs) {
+  for (const [job, { text = "", problem: failure }] of await runAll(jobs)) {
     const [{ build }, output] = [job, new Input()];
-    const rendering = renderings.get(job) ?? { problem: "it did not run" };
-    if ("text" in rendering) output.addOutput("its output", rendering.text);
-    const problem = "problem" in rendering ? rendering.problem : output.errors[0]?.message;
-    if (problem)
-      doubts.push({
-        file: build.file,
-        line: 1,
-        code: "not-rendered",
-        message: `This was not rendered, so what it makes was not judged: ${problem}.`,
-      });
-    if (problem || !("text" in rendering)) continue;
+    output.addOutput("its output", text);
+    const problem = failure ?? output.errors[0]?.message;
+    if (problem) {
+      const message = `This was not rendered, so what it makes was not judged: ${problem}.`;
+      doubts.push({ file: build.file, line: 1, code: "not-rendered", message });
+      continue;
+    }
     for (const path of job.replaces) replaced.add(path);
-    for (const manifest of job.place(output.manifests, rendering.text)) built.push({ ...manifest, build });
+    for (const manifest of job.place(output.manifests, text)) built.push({ ...manifest, build });
   }
   const stands = ({ file }: { readonly file: string }): boolean => replaced.size === 0 || !replaced.has(resolve(file));
   return {

@@ -1,7 +1,8 @@
-import type { Finding, Level } from "../cluster/finding.ts";
+import { type Finding, type Level, unreadable, warned } from "../cluster/finding.ts";
 import type { PatchOperation } from "../engine/patch.ts";
-import type { Place } from "../input/document.ts";
-import type { Skip } from "../input/input.ts";
+import type { FileError, Place } from "../input/document.ts";
+import { asTemplate, type Doubt, type Skip } from "../input/input.ts";
+import { attempt, type Manifest } from "../input/manifest.ts";
 
 export const STDIN = "<stdin>";
 
@@ -66,4 +67,45 @@ export function exitCodeOf(report: Report, strict: boolean): 0 | 1 | 2 {
   const { errors, denied, warnings } = summaryOf(report);
   if (errors > 0) return 2;
   return denied > 0 || (strict && warnings > 0) ? 1 : 0;
+}
+
+/** What is wrong with the input, or was not judged. Each stands once, however many environments share it. */
+export class Faults {
+  readonly errors: FileError[] = [];
+  readonly #warnings: Placed[] = [];
+  readonly #searched: ReadonlySet<string>;
+
+  constructor(searched: ReadonlySet<string>) {
+    this.#searched = searched;
+  }
+
+  /** In a file that was not named, a field that is a placeholder is no error. */
+  readonly guard = <T>(manifest: Manifest, step: () => T): T | undefined => {
+    const caught: FileError[] = [];
+    const value = attempt(caught, step);
+    for (const error of caught) {
+      const template = this.#searched.has(manifest.file) && asTemplate(error, JSON.stringify(manifest.value));
+      if (template) this.doubt(template);
+      else this.errors.push(error);
+    }
+    return value;
+  };
+
+  doubt({ file, line, code, message, facts = {} }: Doubt): void {
+    this.add({ ...warned(code, message, { rule: "input", facts }), file, line });
+  }
+
+  add(warning: Placed): void {
+    this.#warnings.push(warning);
+  }
+
+  all(): Placed[] {
+    const errors = this.errors.map(
+      ({ place, reason }): Placed => ({ ...unreadable("unreadable-input", reason, { rule: "input" }), ...place }),
+    );
+    const keyed = [...errors, ...this.#warnings].map(
+      (each) => [JSON.stringify([each.file, each.line, each.message]), each] as const,
+    );
+    return [...new Map(keyed).values()];
+  }
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { asSarif } from "../../src/commands/check/annotations.ts";
-import { fix } from "../../src/repository/fix.ts";
+import { fix } from "../../src/repository/edits.ts";
 import { checkFiles, checkFolder, classWith, yaml } from "../support/repository.ts";
 import * as w from "../support/world.ts";
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { addressesOfNode } from "../../src/cluster/pools/cni.ts";
 import { offeringsOf } from "../../src/cluster/pools/templates.ts";
-import { withCniFlags } from "../../src/commands/cni-flags.ts";
+import { withCniFlags } from "../../src/config/capacity.ts";
 import { limitArithmetic } from "../../src/ec2/addresses.ts";
 import { configSchema } from "../../src/engine/config.ts";
 import { newNodes } from "../../src/sizing/new-nodes.ts";

@@ -1,18 +1,17 @@
+import { type CniFlags, withCniFlags } from "../../config/capacity.ts";
 import type { Config } from "../../config/schema.ts";
 import { loadConfig } from "../../engine/config.ts";
-import { FileError } from "../../input/document.ts";
+import { readStream } from "../../input/document.ts";
 import { Input } from "../../input/input.ts";
 import { loadSnapshot } from "../../input/load.ts";
-import { readStream } from "../../input/text.ts";
 import { InputError } from "../../plumbing/errors.ts";
 import { check as judge } from "../../repository/check.ts";
 import type { Way } from "../../repository/edits.ts";
-import { fix } from "../../repository/fix.ts";
+import { fix } from "../../repository/edits.ts";
 import { type Repository, rendered } from "../../repository/render.ts";
 import { exitCodeOf, type Report, STDIN, summaryOf } from "../../repository/report.ts";
 import { kindsJudged } from "../../rules/index.ts";
 import type { Snapshot } from "../../store/store.ts";
-import { type CniFlags, withCniFlags } from "../cni-flags.ts";
 import { inert, paletteFor } from "../terminal.ts";
 import { asGitHub, asJson, asSarif } from "./annotations.ts";
 import { asText, problemsAsText } from "./text.ts";
@@ -41,13 +40,12 @@ async function inputOf(paths: readonly string[], globs: readonly string[] | unde
   const isExcluded = globs && (await import("../../repository/exclude.ts")).excluding(globs);
   const input = new Input(isExcluded, true);
   for (const path of new Set(paths)) {
-    try {
-      if (path === "-") input.addText(STDIN, await readStream(STDIN, process.stdin));
-      else input.addPath(path);
-    } catch (error) {
-      if (!(error instanceof FileError)) throw error;
-      input.errors.push(error);
-    }
+    if (path !== "-") input.addPath(path);
+    else
+      await readStream(STDIN, process.stdin).then(
+        (text) => input.addText(STDIN, text),
+        (error) => input.errors.push(error),
+      );
   }
   return rendered(input, isExcluded);
 }

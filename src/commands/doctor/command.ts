@@ -1,3 +1,4 @@
+import { type CniFlags, withCniFlags } from "../../config/capacity.ts";
 import type { Config } from "../../config/schema.ts";
 import { Evidence } from "../../diagnose/evidence.ts";
 import { examine } from "../../diagnose/examine.ts";
@@ -6,7 +7,6 @@ import { loadConfig } from "../../engine/config.ts";
 import type { Manifest } from "../../input/manifest.ts";
 import { InputError } from "../../plumbing/errors.ts";
 import { quote } from "../../plumbing/text.ts";
-import { type CniFlags, withCniFlags } from "../cni-flags.ts";
 import { paletteFor, print } from "../terminal.ts";
 import { renderJson } from "./json.ts";
 import { Progress } from "./progress.ts";

@@ -3,9 +3,8 @@ import { onlyWhatIsRead } from "../../cluster/drivers/juicefs-patches.ts";
 import type { Config } from "../../config/schema.ts";
 import { Evidence } from "../../diagnose/evidence.ts";
 import { readUserData } from "../../ec2/user-data.ts";
-import { type Fields, isFields } from "../../input/document.ts";
+import { type Fields, fileError, isFields } from "../../input/document.ts";
 import { type Manifest, viewKindOf } from "../../input/manifest.ts";
-import { fileError } from "../../input/text.ts";
 import { KINDS } from "../../objects/kinds.ts";
 import { keysRead } from "../../rules/keys-read.ts";
 

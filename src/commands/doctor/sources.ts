@@ -1,10 +1,9 @@
 import type { Config } from "../../config/schema.ts";
 import type { Unread } from "../../diagnose/report.ts";
-import { fieldsOf } from "../../input/document.ts";
+import { fieldsOf, readStream } from "../../input/document.ts";
 import { Input } from "../../input/input.ts";
 import { snapshotOf } from "../../input/load.ts";
 import { type Manifest, manifestsIn } from "../../input/manifest.ts";
-import { readStream } from "../../input/text.ts";
 import { Api, type Endpoint, hasStatus, pathOf } from "../../kube/api.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import { LEASES, NAME } from "../../kube/installation.ts";

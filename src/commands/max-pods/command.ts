@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { type CniFlags, withCniFlags } from "../../config/capacity.ts";
 import type { Config } from "../../config/schema.ts";
 import { catalogOf } from "../../ec2/catalog.ts";
 import { loadConfig } from "../../engine/config.ts";
@@ -10,11 +11,10 @@ import type { Workload } from "../../sizing/fit.ts";
 import { Snapshot } from "../../store/store.ts";
 import type { ClusterView } from "../../store/view.ts";
 import { first } from "../../store/view.ts";
-import { type CniFlags, withCniFlags } from "../cni-flags.ts";
 import { paletteFor, print } from "../terminal.ts";
 import { type WorkloadFlags, workloadOf } from "./plan.ts";
 import { type Limits, limitsOfPool, limitsOfTypes } from "./rows.ts";
-import { SCRIPT_FLAGS, type ScriptFlags, scriptAnswer } from "./script.ts";
+import { SCRIPT_FLAG, type ScriptFlags, scriptAnswer } from "./script.ts";
 import { renderTable } from "./table.ts";
 
 export interface MaxPodsFlags extends CniFlags, ScriptFlags, WorkloadFlags {
@@ -39,21 +39,15 @@ function limitsOfPools(view: ClusterView, name: string | undefined, workload: Wo
   const chosen = pools.filter((pool) => name === undefined || pool.name === name);
   if (chosen.length > 0) return chosen.map((pool) => limitsOfPool(pool, workload, { view, config }));
   if (name === undefined) throw new InputError("there is no NodePool in the input");
-  throw new InputError(
-    `there is no NodePool ${JSON.stringify(name)}.${didYouMean(
-      name,
-      pools.map((pool) => pool.name),
-    )}`,
-  );
+  const names = pools.map((pool) => pool.name);
+  throw new InputError(`there is no NodePool ${JSON.stringify(name)}.${didYouMean(name, names)}`);
 }
 
 export async function maxPods(words: readonly string[], flags: MaxPodsFlags): Promise<void> {
   const loaded = loadConfig(flags.config);
-  if (SCRIPT_FLAGS.some((flag) => flags[flag] !== undefined)) {
-    const others = Object.keys(flags).filter(
-      (flag) => flag !== "config" && !SCRIPT_FLAGS.some((known) => known === flag),
-    );
-    if (words.length + others.length > 0)
+  const given = Object.keys(flags).filter((flag) => flag !== "config");
+  if (given.some((flag) => SCRIPT_FLAG.test(flag))) {
+    if (words.length > 0 || !given.every((flag) => SCRIPT_FLAG.test(flag)))
       throw new InputError("max-pods-calculator.sh's flags go with no others but --config");
     print(process.stdout, `${scriptAnswer(flags, catalogOf(loaded.instanceTypes))}\n`);
     return;
@@ -74,10 +68,7 @@ export async function maxPods(words: readonly string[], flags: MaxPodsFlags): Pr
     ...(types.length > 0 ? [limitsOfTypes(types, flags.amiFamily, workload, { view, config })] : []),
     ...(showsPools ? limitsOfPools(view, flags.nodePool, workload, config) : []),
   ];
-  const text = (): string =>
-    tables.map((table) => renderTable(table, flags.all ?? false, paletteFor(process.stdout))).join("\n");
-  print(
-    process.stdout,
-    (flags.format ?? flags.output) === "json" ? `${JSON.stringify({ tables }, null, 2)}\n` : text(),
-  );
+  const asText = (table: Limits): string => renderTable(table, flags.all ?? false, paletteFor(process.stdout));
+  const isJson = (flags.format ?? flags.output) === "json";
+  print(process.stdout, isJson ? `${JSON.stringify({ tables }, null, 2)}\n` : tables.map(asText).join("\n"));
 }

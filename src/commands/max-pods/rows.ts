@@ -11,9 +11,7 @@ import { InputError } from "../../plumbing/errors.ts";
 import { counted, didYouMean, quote } from "../../plumbing/text.ts";
 import type { Host, Workload } from "../../sizing/fit.ts";
 import { Overlay } from "../../store/store.ts";
-import { expressionFor } from "./expression.ts";
-import { hostsOfClass, hostsOfPool } from "./hosts.ts";
-import { type Plan, planOf } from "./plan.ts";
+import { expressionFor, hostsOfClass, hostsOfPool, type Plan, planOf } from "./plan.ts";
 
 /** Null stands for unlimited, and for a maxPods that cannot be known. */
 export interface Row extends Plan {

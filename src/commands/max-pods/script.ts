@@ -15,15 +15,7 @@ export interface ScriptFlags {
   readonly showMaxAllowed?: boolean;
 }
 
-export const SCRIPT_FLAGS: readonly (keyof ScriptFlags)[] = [
-  "instanceType",
-  "instanceTypeFromImds",
-  "cniVersion",
-  "cniCustomNetworkingEnabled",
-  "cniPrefixDelegationEnabled",
-  "cniMaxEni",
-  "showMaxAllowed",
-];
+export const SCRIPT_FLAG = /^(instanceType|cni[A-Z]|showMaxAllowed)/;
 
 /** A Nitro instance's firmware states its type, which spares a call to the metadata service. */
 const PRODUCT_NAME = "/sys/devices/virtual/dmi/id/product_name";

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { FieldPath } from "../../cluster/finding.ts";
 import { type Manifest, parseAt } from "../../input/manifest.ts";
 import { quote } from "../../plumbing/text.ts";
-import { type AddOn, addOnOf, count, familyNamed, inUserData, ofTypes, type Written } from "./group.ts";
+import { type AddOn, addOnOf, count, familyNamed, inUserData, kubeletBlock, ofTypes, type Written } from "./group.ts";
 
 const DEFAULT_TYPE = "m5.large";
 
@@ -17,13 +17,7 @@ const nodeGroup = z.object({
   launchTemplate: z.unknown().optional(),
   labels: z.record(z.string(), z.coerce.string()).optional(),
   maxPodsPerNode: count,
-  kubeletExtraConfig: z
-    .object({
-      maxPods: count,
-      podsPerCore: count,
-      kubeReserved: z.object({ memory: z.coerce.string().optional() }).optional(),
-    })
-    .optional(),
+  kubeletExtraConfig: kubeletBlock,
   bottlerocket: z
     .object({ settings: z.object({ kubernetes: z.object({ "max-pods": count }).optional() }).optional() })
     .optional(),
@@ -65,8 +59,7 @@ function writtenAs(raw: z.output<typeof nodeGroup>, manifest: Manifest, at: Fiel
     return { ...place, doubt: "its instance types come from a selector or a launch template" };
   }
   const [family, requirements] = [familyNamed(raw.amiFamily), ofTypes(named ?? [DEFAULT_TYPE])];
-  const ofKubelet = { podsPerCore: kubelet?.podsPerCore, reservedMemory: kubelet?.kubeReserved?.memory };
-  return { ...place, group: { ...place, name, labels, family, requirements, maxPods, ...ofKubelet } };
+  return { ...place, group: { ...place, name, labels, family, requirements, kubelet: { ...kubelet, maxPods } } };
 }
 
 export function eksctlGroups(manifest: Manifest): Written[] {

@@ -8,7 +8,7 @@ import { parseDocuments } from "../../input/parse.ts";
 import type { AmiFamily } from "../../objects/karpenter.ts";
 import type { Expression } from "../../objects/labels.ts";
 import { INSTANCE_TYPE } from "../../objects/labels.ts";
-import type { NodeGroup } from "../../rules/max-pods/groups.ts";
+import type { NodeGroup } from "../../rules/max-pods/judge.ts";
 
 /** A node group as a file states it. */
 export interface Written {
@@ -36,6 +36,14 @@ export const count = z
     ],
     "expected a whole number",
   )
+  .optional();
+
+export const kubeletBlock = z
+  .object({
+    maxPods: count,
+    podsPerCore: count,
+    kubeReserved: z.object({ memory: z.coerce.string().optional() }).optional(),
+  })
   .optional();
 
 export function familyNamed(name = ""): AmiFamily {

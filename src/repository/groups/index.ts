@@ -1,15 +1,12 @@
-import type { FileError } from "../../input/document.ts";
 import { attempt, type Manifest } from "../../input/manifest.ts";
 import { TERRAFORM } from "../../input/terraform.ts";
 import { type DaemonSet, daemonSetSchema } from "../../objects/daemon-set.ts";
 import { SYSTEM_NAMESPACE } from "../../objects/labels.ts";
+import type { Faults } from "../report.ts";
 import { eksctlAddOn, eksctlGroups, isClusterConfig } from "./eksctl.ts";
 import type { Written } from "./group.ts";
 import { isNodeTemplate, isProvisioner, provisionerGroup } from "./provisioner.ts";
 import { terraformAddOn, terraformGroups } from "./terraform.ts";
-
-/** Runs a step that reads a manifest, and keeps its fault. */
-export type Guard = <T>(manifest: Manifest, step: () => T) => T | undefined;
 
 export function describesGroups(manifest: Manifest): boolean {
   const isAws = manifest.group === TERRAFORM && manifest.kind.startsWith("aws_");
@@ -17,7 +14,7 @@ export function describesGroups(manifest: Manifest): boolean {
 }
 
 /** The node groups of eksctl, Terraform and the old Karpenter. */
-export function groupsIn(all: readonly Manifest[], guard: Guard, errors: FileError[]): Written[] {
+export function groupsIn(all: readonly Manifest[], { guard, errors }: Faults): Written[] {
   return [
     ...all.filter(isClusterConfig).flatMap((each) => guard(each, () => eksctlGroups(each)) ?? []),
     ...all.filter(isProvisioner).flatMap((each) => guard(each, () => provisionerGroup(each, all)) ?? []),
@@ -26,7 +23,7 @@ export function groupsIn(all: readonly Manifest[], guard: Guard, errors: FileErr
 }
 
 /** The DaemonSet that EKS would make of the VPC CNI add-on's settings, if there are any. */
-export function awsNodeIn(all: readonly Manifest[], guard: Guard, errors: FileError[]): DaemonSet | undefined {
+export function awsNodeIn(all: readonly Manifest[], { guard, errors }: Faults): DaemonSet | undefined {
   const config = all.find(isClusterConfig);
   const addOn = config ? guard(config, () => eksctlAddOn(config)) : attempt(errors, () => terraformAddOn(all));
   const env = Object.entries(addOn ?? {}).map(([name, value]) => ({ name, value }));

@@ -4,7 +4,7 @@ import { type Manifest, parseAt, titleOf } from "../../input/manifest.ts";
 import { expression } from "../../objects/fields.ts";
 import type { Expression } from "../../objects/labels.ts";
 import { ARCH, KARPENTER_AWS } from "../../objects/labels.ts";
-import { count, familyNamed, type Written } from "./group.ts";
+import { familyNamed, kubeletBlock, type Written } from "./group.ts";
 
 const provisioner = z.object({
   spec: z
@@ -13,13 +13,7 @@ const provisioner = z.object({
       labels: z.record(z.string(), z.string()).default({}),
       provider: z.object({ amiFamily: z.string().optional() }).optional(),
       providerRef: z.object({ name: z.string() }).optional(),
-      kubeletConfiguration: z
-        .object({
-          maxPods: count,
-          podsPerCore: count,
-          kubeReserved: z.object({ memory: z.coerce.string().optional() }).optional(),
-        })
-        .optional(),
+      kubeletConfiguration: kubeletBlock,
     })
     .prefault({}),
 });
@@ -45,20 +39,13 @@ function defaultsBeside(keys: readonly string[]): Expression[] {
 }
 
 export function provisionerGroup(manifest: Manifest, all: readonly Manifest[]): Written {
-  const {
-    labels,
-    provider,
-    providerRef,
-    kubeletConfiguration: kubelet,
-    ...spec
-  } = parseAt(manifest, provisioner, manifest.value).spec;
+  const { spec } = parseAt(manifest, provisioner, manifest.value);
+  const { labels, provider, providerRef, kubeletConfiguration: kubelet } = spec;
   const place = { manifest, title: titleOf(manifest), path: ["spec", "kubeletConfiguration", "maxPods"] };
   if (kubelet?.maxPods === undefined) return place;
   const template = all.find((each) => isNodeTemplate(each) && each.name === providerRef?.name);
   const family = familyNamed(provider?.amiFamily ?? String(fieldsOf(template?.value.spec).amiFamily));
   const keys = [...spec.requirements.map(({ key }) => key), ...Object.keys(labels)];
   const requirements = [...spec.requirements, ...defaultsBeside(keys)];
-  const { maxPods, podsPerCore, kubeReserved } = kubelet;
-  const ofKubelet = { maxPods, podsPerCore, reservedMemory: kubeReserved?.memory };
-  return { ...place, group: { ...place, name: manifest.name, family, requirements, labels, ...ofKubelet } };
+  return { ...place, group: { ...place, name: manifest.name, family, requirements, labels, kubelet } };
 }

@@ -91,7 +91,7 @@ function writtenAs(template: Resource, user: Resource | undefined): Written {
   const types = listed.length > 0 ? listed : single && [single];
   if (!types) return { ...place, doubt: "nothing in the input names its instance types" };
   const family = isBottlerocket ? "Bottlerocket" : familyNamed(user?.ami_type ?? "");
-  return { ...place, group: { ...place, name, family, requirements: ofTypes(types), maxPods } };
+  return { ...place, group: { ...place, name, family, requirements: ofTypes(types), kubelet: { maxPods } } };
 }
 
 export function terraformGroups(all: readonly Manifest[]): Written[] {

@@ -5,8 +5,7 @@ import { labelOf } from "../../ec2/labels.ts";
 import { meetsMinValues } from "../../ec2/requirements.ts";
 import type { Expression } from "../../objects/labels.ts";
 import { INSTANCE_TYPE } from "../../objects/labels.ts";
-import { type Assessment, assess, highestSafe } from "./conflicts.ts";
-import { highestLight } from "./memory.ts";
+import { type Assessment, assess, highestLight, highestSafe } from "./conflicts.ts";
 
 type Narrowing = readonly Expression[];
 

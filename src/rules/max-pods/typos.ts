@@ -21,20 +21,12 @@ const MOST_TYPOS = 10;
 const MOST_SEARCHES = 50;
 
 export function kubeletTypos(kubelet: Kubelet | undefined): readonly Finding[] {
-  if (!kubelet) return [];
-  return kubelet.otherFields
-    .flatMap((name) => {
-      const hint = didYouMean(name, ["maxPods", "podsPerCore"]);
-      return hint
-        ? [
-            warned("unknown-field", `The kubelet block has no field ${quote(name)}.${hint}`, {
-              facts: { field: name },
-              path: [...kubelet.path, name],
-            }),
-          ]
-        : [];
-    })
-    .slice(0, MOST_TYPOS);
+  const typos = kubelet?.otherFields.flatMap((field) => {
+    const hint = didYouMean(field, ["maxPods", "podsPerCore"]);
+    const details = { facts: { field }, path: [...kubelet.path, field] };
+    return hint ? warned("unknown-field", `The kubelet block has no field ${quote(field)}.${hint}`, details) : [];
+  });
+  return typos?.slice(0, MOST_TYPOS) ?? [];
 }
 
 /** Values that are written down and never reach the kubelet, or that cannot be read. */

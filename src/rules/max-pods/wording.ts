@@ -1,4 +1,4 @@
-import type { FieldPath, Finding, Fix, Remedies } from "../../cluster/finding.ts";
+import type { FieldPath, Finding, Fix } from "../../cluster/finding.ts";
 import { advice, denied } from "../../cluster/finding.ts";
 import type { NodeTemplate } from "../../cluster/pools/templates.ts";
 import type { Network } from "../../ec2/addresses.ts";
@@ -6,9 +6,8 @@ import { limitArithmetic } from "../../ec2/addresses.ts";
 import type { Setting } from "../../ec2/kubelet.ts";
 import type { Expression } from "../../objects/labels.ts";
 import { counted, quote } from "../../plumbing/text.ts";
-import { type Conflict, tightest } from "./conflicts.ts";
+import { type Conflict, describeBurden, heaviestBurden, tightest } from "./conflicts.ts";
 import { type Fixes, narrowed } from "./fixes.ts";
-import { describeBurden, heaviestBurden } from "./memory.ts";
 
 export type Judged = "EC2NodeClass" | "NodePool";
 
@@ -23,7 +22,7 @@ function describeSetting({ source, value }: Setting): string {
   return `maxPods ${typeof value === "string" ? quote(value) : value}${source === "userData" ? " (from userData)" : ""}`;
 }
 
-export function fixesOf({ remove, maxPods, requirements, prefixes }: Fixes, template: NodeTemplate): Fix[] {
+function fixesOf({ remove, maxPods, requirements, prefixes }: Fixes, template: NodeTemplate): Fix[] {
   const { network } = template;
   const ending = (text: string, added: readonly Expression[]): Fix =>
     added.length > 0 ? { text: `${text}:`, yaml: added.map(pasteable) } : { text: `${text}.` };
@@ -51,7 +50,7 @@ export function fixesOf({ remove, maxPods, requirements, prefixes }: Fixes, temp
     : advice("allow instance types that have addresses for pods with these CNI settings.");
 }
 
-export function holding({ type, limit, maxPods }: Conflict, setting: Setting, network: Network): string {
+function holding({ type, limit, maxPods }: Conflict, setting: Setting, network: Network): string {
   const gets = maxPods === setting.value ? "" : ` gets ${maxPods} and`;
   return `${type.name}${gets} holds ${limit} (${limitArithmetic(type, network)})`;
 }
@@ -62,9 +61,12 @@ export interface Denial {
   readonly network: Network;
   readonly setting: Setting;
   readonly conflicts: readonly Conflict[];
+  /** Of a node group, which has neither a pool nor a class to name. */
+  readonly title?: string;
 }
 
-function headline({ judged, template: { pool, nodeClass }, setting, conflicts, network }: Denial): readonly string[] {
+function headline({ judged, template, setting, conflicts, network, title }: Denial): readonly string[] {
+  const { pool, nodeClass } = template;
   const ofClass = `EC2NodeClass ${quote(nodeClass.name)}`;
   const wanted = describeSetting(setting);
   if (!pool) {
@@ -81,7 +83,7 @@ function headline({ judged, template: { pool, nodeClass }, setting, conflicts, n
   return [
     judged === "EC2NodeClass"
       ? `${ofClass}: ${types} of ${ofPool} ${lack}${onPool ? ", which the pool sets" : ""}.`
-      : `${ofPool}: ${types} ${lack}${onPool ? "" : ` of ${ofClass}`}.`,
+      : `${title ?? ofPool}: ${types} ${lack}${onPool || title ? "" : ` of ${ofClass}`}.`,
     `Tightest: ${holding(tightest(conflicts), setting, network)}.`,
   ];
 }
@@ -91,16 +93,19 @@ export function factsOf({ pool }: NodeTemplate, conflicts: readonly Conflict[]):
   return { nodePool: pool?.name, instanceTypes: conflicts.length, tightest: type.name, limit, maxPods };
 }
 
-export function remediesOf({ remove, maxPods, requirements }: Fixes, { value = 0 }: Setting): Remedies {
-  return { written: value, lower: maxPods, remove, narrow: requirements };
-}
-
 export function denialOf(denial: Denial, fixes: Fixes, path: FieldPath): Finding {
-  const { template, conflicts } = denial;
+  const { template, conflicts, title } = denial;
+  const { name } = template.nodeClass;
+  const subject = title ? { nodePool: undefined, nodeGroup: name } : { nodeClass: name };
   const assumed = template.knownCni.source === "assumed" ? [BY_DEFAULTS] : [];
   return denied("too-few-addresses", [...headline(denial), ...assumed].join("\n"), {
-    facts: { ...factsOf(template, conflicts), nodeClass: template.nodeClass.name, highestSafeMaxPods: fixes.ceiling },
-    remedies: remediesOf(fixes, denial.setting),
+    facts: { ...factsOf(template, conflicts), ...subject, highestSafeMaxPods: fixes.ceiling },
+    remedies: {
+      written: denial.setting.value ?? 0,
+      lower: fixes.maxPods,
+      remove: fixes.remove,
+      narrow: fixes.requirements,
+    },
     fixes: fixesOf(fixes, template),
     path,
   });

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
-import { fileError, readText } from "../../input/text.ts";
+import { fileError, readText } from "../../input/document.ts";
 import { InputError, messageOf } from "../../plumbing/errors.ts";
 import { isSignedBy, splitPem } from "./certificates.ts";
 import { issueAuthority, issueServing, type KeyPair } from "./issue.ts";
