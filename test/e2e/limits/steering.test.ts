@@ -135,7 +135,7 @@ test("beside three PriorityClasses, of seven ordinary pods only the one whose co
   expect([[...traces], [...labelled]]).toEqual([["limit"], []]);
 
   await api.create(reader("heavy"));
-  await waitFor("a marker for the seventh", () => traces.has("marker"));
+  await Promise.all([waits(cluster, "heavy"), waitFor("its marker", () => traces.has("marker"))]);
   expect(
     cluster
       .workloads()
