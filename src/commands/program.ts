@@ -177,7 +177,10 @@ export function program(): Command {
     .option("--kubeconfig <file>", "the cluster (default: the pod's own, else $KUBECONFIG or ~/.kube/config)")
     .option("--namespace <name>", "where the Lease lives (default: the service account's, else the kubeconfig's)")
     .addHelpText("after", examples("slotkeeper watchdog --namespace slotkeeper"))
-    .action(async (flags) => (await import("./watchdog/command.ts")).watchdog(flags));
+    .action(async (flags) => {
+      await import("./watchdog/small-heap.ts");
+      await (await import("./watchdog/command.ts")).watchdog(flags);
+    });
 
   return root;
 }

@@ -1,7 +1,10 @@
-import http, { type IncomingMessage } from "node:http";
+import type { Agent, IncomingMessage } from "node:http";
 import https, { type RequestOptions } from "node:https";
 import { text } from "node:stream/consumers";
 import { RemoteError } from "../plumbing/errors.ts";
+
+/** An import would read every export, which on Node 24 loads a whole WebSocket client and takes 5 MiB. */
+const http = process.getBuiltinModule("node:http");
 
 /** How to reach an API server, and as whom. */
 export interface Credentials {
@@ -71,7 +74,7 @@ function statusMessage(body: string): string {
 export class Api {
   readonly credentials: Credentials;
   readonly #transport: typeof http | typeof https;
-  readonly #agent: http.Agent;
+  readonly #agent: Agent;
   #options: { readonly value: Promise<RequestOptions>; readonly until: number } | undefined;
 
   constructor(credentials: Credentials) {

@@ -22,7 +22,7 @@ const DAEMON = "pod-template-generation";
 
 const PAGE_BYTES = 256 * 1024;
 const WRITE_TIMEOUT_MS = 10_000;
-const AT_ONCE = 16;
+const AT_ONCE = 8;
 const CONFLICT_ATTEMPTS = 5;
 
 export interface SweepOptions {

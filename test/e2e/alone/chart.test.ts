@@ -90,7 +90,7 @@ test("the plain YAML and the chart with each option apply, and their pods pass a
     dashboard: on,
   });
   const kinds = "networkpolicy,servicemonitor,prometheusrule,issuer,certificate";
-  expect((await kubectl("get", kinds, "-n", "ops", "-o", "name")).trim().split("\n")).toHaveLength(7);
+  expect((await kubectl("get", kinds, "-n", "ops", "-o", "name")).trim().split("\n")).toHaveLength(8);
   const dashboard = await kubectl("get", "cm/slotkeeper-dashboard", "-n", "ops", "-o", "jsonpath={.data.*}");
   expect(JSON.parse(dashboard).uid).toBe("slotkeeper");
   await waitFor("a pod with the options", () => podsIn(cluster, "ops", "server").some((p) => p.metadata?.labels?.team));
