@@ -6,6 +6,8 @@ const scenarios = {
   globalSetup: ["test/support/cluster/vitest-setup.ts"],
   isolate: false,
   retry: { count: 1, condition: new RegExp(STARVED) },
+  // Only the seeds of the differential test can run side by side within a file.
+  maxConcurrency: Number(process.env.SLOTKEEPER_SEEDS_AT_ONCE || 1),
   testTimeout: 360_000,
   hookTimeout: 120_000,
 };

@@ -1,32 +1,36 @@
-import { expect } from "vitest";
+import { inject } from "vitest";
 import { stringify } from "yaml";
-import { runningIn, shortfalls } from "../support/differential/compare.ts";
-import { planFor, seedsIn } from "../support/differential/plan.ts";
-import { type Outcome, play, STEPS } from "../support/differential/play.ts";
+import { differences, type Outcome, total } from "../support/differential/compare.ts";
+import { play } from "../support/differential/play.ts";
+import { planFor, seedsIn } from "../support/differential/seeds.ts";
 import { test } from "../support/differential/vitest.ts";
 
-const seeds = seedsIn(process.env.SLOTKEEPER_SEEDS || "3,25,36");
+const seeds = seedsIn(process.env.SLOTKEEPER_SEEDS || "14,22,40,132");
 
-const summary = ({ censuses, launches, preempted }: Outcome) =>
-  `${censuses.map((each) => runningIn(each)).join(", ")} running, ${launches} launched, ${preempted} preempted`;
+function summary({ censuses, aftermath }: Outcome): string {
+  const all = [...censuses, ...(aftermath ? [aftermath] : [])];
+  const last = all.at(-1);
+  if (!last) return "no step was played";
+  const running = all.map((each) => total("running", each)).join(", ");
+  return `${running} running${aftermath ? " after the kill" : ""}, ${last.launches} launched, ${total("victims", last)} preempted`;
+}
 
-test.for(seeds)(
+// vitest.config.ts says how many run at once.
+test.concurrent.for(seeds)(
   "the cluster of seed %i is no worse off with slotkeeper",
-  async (seed, { cluster, twin, onTestFailed }) => {
+  async (seed, { cluster, twin, expect, onTestFailed }) => {
     const plan = planFor(seed);
+    const [project, mechanism] = inject("volumeLimits") ? ["limits", "limits" as const] : ["e2e", "markers" as const];
     onTestFailed(() => {
-      const command = `SLOTKEEPER_SEEDS=${seed} npx vitest run --project e2e differential`;
+      const command = `SLOTKEEPER_SEEDS=${seed} npx vitest run --project ${project} differential`;
       console.error(`Seed ${seed} failed. To run it again: ${command}\n${stringify(plan)}`);
     });
 
-    const [without, withIt] = await Promise.all([play(twin, plan, false), play(cluster, plan, true)]);
+    const [without, withIt] = await Promise.all([play(twin, plan), play(cluster, plan, mechanism)]);
     console.log(`Seed ${seed}. Without: ${summary(without)}. With: ${summary(withIt)}.`);
 
     expect(without.harms, `The test is at fault, for without slotkeeper:\n${without.harms.join("\n")}`).toEqual([]);
-    const fewer = withIt.censuses.flatMap((after, step) =>
-      shortfalls(plan, without.censuses[step] ?? new Map(), after).map((harm) => `After ${STEPS[step]}: ${harm}`),
-    );
-    const harms = [...withIt.harms, ...fewer];
+    const harms = [...withIt.harms, ...differences(plan, without, withIt)];
     expect(harms, harms.join("\n")).toEqual([]);
   },
 );

@@ -1,55 +1,77 @@
-import { test as base, inject } from "vitest";
+import { test as base, inject, type TestContext } from "vitest";
 import { cliPath } from "../cli.ts";
 import { type ApiServer, startApiServer } from "./api-server.ts";
+import type { Binaries } from "./binaries.ts";
 import { type Cluster, startCluster } from "./cluster.ts";
 import { diagnose } from "./diagnosis.ts";
 import { STARVED, watchForStarvation } from "./starvation.ts";
 
 interface Fixtures {
-  /** The API server that this worker's scenarios use in turn. */
-  shared: { server?: ApiServer };
+  /** The API servers that this worker's scenarios use in turn. */
+  workerServers: ApiServer[];
+  /** The same. Only one of them outlasts a file that needed several. */
+  idleServers: ApiServer[];
   cluster: Cluster;
 }
 
-/** A test that takes `{ cluster }` gets an empty one, and prints its state if it fails. */
+/** The build that the scenarios try. */
+export const productCli = (): string => process.env.SLOTKEEPER_CLI || cliPath;
+
+async function emptyServer(idle: ApiServer[], binaries: Binaries): Promise<ApiServer> {
+  const server = idle.pop();
+  if (server?.isReusable()) {
+    await server.wipe();
+    return server;
+  }
+  await server?.stop();
+  return startApiServer(binaries, inject("volumeLimits"));
+}
+
+/** Lends a test an empty cluster, and prints its state if the test fails, under `title` or the test's error. */
+export async function lendCluster(
+  { idleServers, task, skip }: Pick<TestContext & Fixtures, "idleServers" | "task" | "skip">,
+  use: (cluster: Cluster) => Promise<void>,
+  title?: string,
+): Promise<void> {
+  const search = inject("controlPlane");
+  if ("missing" in search) {
+    if (process.env.CI === "true") throw new Error(`With CI=true this test must run. ${search.missing}`);
+    return skip("no control plane");
+  }
+  const server = await emptyServer(idleServers, search.binaries);
+  const cluster = await startCluster({ binaries: search.binaries, cli: productCli(), server });
+  const starvation = watchForStarvation(cluster);
+  try {
+    await use(cluster);
+    if (task.result?.state !== "fail") return;
+    const [sign, error] = [starvation(), task.result.errors?.at(-1)];
+    if (sign && error) error.message += `\n${STARVED}: ${sign}`;
+    console.error(`${title ?? error?.message}\n${await diagnose(cluster)}`);
+  } finally {
+    await cluster.stop();
+    // A scenario that failed may still be running, and must not reach the next one's cluster.
+    if (task.result?.state === "fail") await server.stop();
+    else idleServers.push(server);
+  }
+}
+
+/** A test that takes `{ cluster }` gets an empty one. */
 export const test = base.extend<Fixtures>({
-  shared: [
+  workerServers: [
     // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's needs from this pattern.
     async ({}, use) => {
-      const shared: Fixtures["shared"] = {};
-      await use(shared);
-      await shared.server?.stop();
+      const servers: ApiServer[] = [];
+      await use(servers);
+      await Promise.all(servers.map((server) => server.stop()));
     },
     { scope: "worker" },
   ],
-  cluster: async ({ shared, task, skip }, use) => {
-    const search = inject("controlPlane");
-    if ("missing" in search) {
-      if (process.env.CI === "true") throw new Error(`With CI=true this test must run. ${search.missing}`);
-      return skip("no control plane");
-    }
-    if (shared.server?.isReusable()) await shared.server.wipe();
-    else {
-      await shared.server?.stop();
-      shared.server = await startApiServer(search.binaries, inject("volumeLimits"));
-    }
-    const { server } = shared;
-    const cluster = await startCluster({
-      binaries: search.binaries,
-      cli: process.env.SLOTKEEPER_CLI || cliPath,
-      server,
-    });
-    const starvation = watchForStarvation(cluster);
-    try {
-      await use(cluster);
-      if (task.result?.state !== "fail") return;
-      const [sign, error] = [starvation(), task.result.errors?.at(-1)];
-      if (sign && error) error.message += `\n${STARVED}: ${sign}`;
-      console.error(`${error?.message}\n${await diagnose(cluster)}`);
-    } finally {
-      await cluster.stop();
-      // A scenario that failed may still be running, and must not reach the next one's cluster.
-      if (task.result?.state === "fail") await server.stop();
-    }
-  },
+  idleServers: [
+    async ({ workerServers }, use) => {
+      await use(workerServers);
+      await Promise.all(workerServers.splice(1).map((server) => server.stop()));
+    },
+    { scope: "file" },
+  ],
+  cluster: ({ idleServers, task, skip }, use) => lendCluster({ idleServers, task, skip }, use),
 });

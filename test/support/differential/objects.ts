@@ -20,7 +20,7 @@ export const GIBIBYTES_PER_NODE = 100;
 export const TOPOLOGY = { host: HOSTNAME, zone: "topology.kubernetes.io/zone" } as const;
 const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
 
-const TYPES: Record<TypeName, NodeType> = {
+export const TYPES: Record<TypeName, NodeType> = {
   "m7a.medium": M7A_MEDIUM,
   "m7a.large": M7A_LARGE,
   "m7a.xlarge": {

@@ -1,8 +1,11 @@
-import { createHash } from "node:crypto";
+import { Dice } from "./dice.ts";
 
 export const TYPE_NAMES = ["m7a.medium", "m7a.large", "m7a.xlarge"] as const;
 export type TypeName = (typeof TYPE_NAMES)[number];
 export type Domain = "host" | "zone";
+
+export const STEPS = ["the first wave", "the second wave", "the churn", "the third wave"] as const;
+export type Step = (typeof STEPS)[number];
 
 export interface Pool {
   readonly name: string;
@@ -23,9 +26,12 @@ export interface Daemon {
 export interface Workload {
   readonly name: string;
   readonly replicas: number;
-  readonly late: boolean;
+  /** The third wave comes after the churn. */
+  readonly wave: 1 | 2 | 3;
   readonly cpu: string;
-  readonly priority?: "low" | "high";
+  readonly priority?: "low" | "high" | "system-cluster-critical";
+  /** It has to preempt, on nodes that hold the same pods in both runs. */
+  readonly urgent?: boolean;
   readonly hostNetwork?: boolean;
   readonly mount?: { readonly driver: "mountpoint" | "juicefs"; readonly shared: boolean; readonly cpu?: string };
   readonly disk?: "claim" | "ephemeral";
@@ -56,36 +62,8 @@ export interface Plan {
   readonly nodes: readonly { readonly pool: string; readonly type: TypeName; readonly zone: string }[];
   readonly daemons: readonly Daemon[];
   readonly workloads: readonly Workload[];
-}
-
-/** Draws come from a hash, so that a seed means the same cluster whatever the versions of Node and the packages. */
-class Dice {
-  readonly #seed: number;
-  #draws = 0;
-
-  constructor(seed: number) {
-    this.#seed = seed;
-  }
-
-  between(least: number, most: number): number {
-    const draw = createHash("sha256")
-      .update(`${this.#seed}:${this.#draws++}`)
-      .digest()
-      .readUInt32BE();
-    return least + (draw % (most - least + 1));
-  }
-
-  percent(chance: number): boolean {
-    return this.between(1, 100) <= chance;
-  }
-
-  oneOf<const T>(choices: readonly T[]): T {
-    return choices[this.between(0, choices.length - 1)] as T;
-  }
-
-  maybe<const T>(chance: number, value: T): T | undefined {
-    return this.percent(chance) ? value : undefined;
-  }
+  /** When slotkeeper is killed, counted from the start of a step or from the rest that follows it. */
+  readonly kill?: { readonly step: Step; readonly from: "start" | "rest"; readonly afterMs: number };
 }
 
 function drawPool(dice: Dice, name: string): Pool {
@@ -124,7 +102,7 @@ function drawWorkload(dice: Dice, index: number, { grows, pools }: Pick<Plan, "g
   return {
     name,
     replicas,
-    late,
+    wave: late ? 2 : 1,
     cpu: dice.oneOf(["10m", "10m", "100m", "300m"]),
     priority: dice.maybe(late ? 60 : 30, dice.oneOf(["low", "high", late ? "high" : "low"])),
     hostNetwork: dice.maybe(late ? 30 : 10, true),
@@ -150,7 +128,7 @@ function drawWorkload(dice: Dice, index: number, { grows, pools }: Pick<Plan, "g
 }
 
 /** Carved disks have dice of their own, so that the rest of a seed's cluster does not depend on them. */
-export function planFor(seed: number): Plan {
+export function mixedPlan(seed: number): Plan {
   const [plan, dice] = [drawPlan(new Dice(seed)), new Dice(-seed)];
   const workloads = plan.workloads.map((workload): Workload => {
     const carved = dice.maybe(workload.disk ? 50 : workload.replicas <= 4 ? 25 : 0, dice.oneOf([15, 40, 40, 70]));
@@ -175,14 +153,4 @@ function drawPlan(dice: Dice): Omit<Plan, "publishes"> {
     daemons: drawDaemons(dice),
     workloads: Array.from({ length: dice.between(3, 4) }, (_, index) => drawWorkload(dice, index, { grows, pools })),
   };
-}
-
-/** Reads a list such as `3,7,20-25`. */
-export function seedsIn(list: string): number[] {
-  return list.split(",").flatMap((part) => {
-    const [, first, last = first] = /^(\d+)(?:-(\d+))?$/.exec(part.trim()) ?? [];
-    const count = Number(last) - Number(first) + 1;
-    if (!(count > 0)) throw new Error(`${JSON.stringify(part)} is not a seed, such as 7, or a range, such as 1-40`);
-    return Array.from({ length: count }, (_, index) => Number(first) + index);
-  });
 }

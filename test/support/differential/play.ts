@@ -8,10 +8,11 @@ import { isMountPod, playJuiceFs } from "../cluster/juicefs.ts";
 import { installKarpenterCrds, nodeClass, nodePool } from "../cluster/karpenter.ts";
 import { provisionLocalVolumes } from "../cluster/local-volumes.ts";
 import { awsNode, createNamespace, priorityClass } from "../cluster/manifests.ts";
-import { daemonSetOf, isForecast, uidOf } from "../cluster/pods.ts";
+import { daemonSetOf, isFinished, isForecast, nodeOf, shortage, uidOf } from "../cluster/pods.ts";
 import { reconcile } from "../cluster/stand-in.ts";
+import { productCli } from "../cluster/vitest.ts";
 import { waitFor } from "../cluster/wait.ts";
-import { type Census, census } from "./compare.ts";
+import { type Census, census, type Outcome } from "./compare.ts";
 import { type Losses, watchLosses } from "./losses.ts";
 import { marksIn } from "./marks.ts";
 import {
@@ -26,16 +27,11 @@ import {
   workloadManifest,
   workloadOf,
 } from "./objects.ts";
-import type { Plan, Workload } from "./plan.ts";
-import { comeToRest, hasItsPods, PATIENCE_MS, podsOf, type Run } from "./rest.ts";
+import { type Plan, STEPS, type Workload } from "./plan.ts";
+import { comeToRest, hasItsPods, type Mechanism, PATIENCE_MS, podsOf, type Run } from "./rest.ts";
 
-export interface Outcome {
-  /** After each step that it got through. */
-  readonly censuses: readonly Census[];
-  readonly launches: number;
-  readonly preempted: number;
-  readonly harms: readonly string[];
-}
+/** The watchdog has a minute. */
+const WATCHDOG_MS = 60_000 + PATIENCE_MS;
 
 async function addQuota({ api }: Cluster, workload: Workload): Promise<void> {
   const quota = quotaManifest(workload);
@@ -44,10 +40,23 @@ async function addQuota({ api }: Cluster, workload: Workload): Promise<void> {
   await waitFor("the quota to count", async () => (await api.get<V1ResourceQuota>(objectPath(quota))).status?.used);
 }
 
+/** JuiceFS keeps making a mount pod that the kubelet has rejected. Here it waits for room first, so that there is rest. */
+function retryMounts(cluster: Cluster): void {
+  reconcile(cluster, "retrying mounts", async () => {
+    for (const pod of cluster.pods.all().filter((each) => isMountPod(each) && isFinished(each))) {
+      const node = nodeOf(pod) ?? "";
+      const others = cluster.podsOn(node).filter((each) => !isFinished(each));
+      if (shortage([...others, pod], cluster.nodes.get(node)?.status?.allocatable)) continue;
+      await cluster.api.delete(pod, { preconditions: { uid: uidOf(pod) } });
+    }
+  });
+}
+
 /** The pools are older than slotkeeper, which would deny one that overstates maxPods. */
-async function setUp(cluster: Cluster, plan: Plan, withSlotkeeper: boolean): Promise<Run> {
+async function setUp(cluster: Cluster, plan: Plan, mechanism?: Mechanism): Promise<Run> {
   const { api, kubelets, volumes } = cluster;
   playJuiceFs(cluster);
+  retryMounts(cluster);
   await Promise.all([
     installKarpenterCrds(cluster.plane),
     cluster.startMountpoint(),
@@ -72,11 +81,15 @@ async function setUp(cluster: Cluster, plan: Plan, withSlotkeeper: boolean): Pro
   ]);
   await waitFor("the DaemonSets", () => cluster.daemonSets.all().length === daemons.length);
   for (const { pool, type, zone } of plan.nodes) await kubelets.register(nodeType(plan, pool, type, zone));
-  if (withSlotkeeper) await cluster.startSlotkeeper({ config: { launchAhead: plan.launchAhead } });
+  if (mechanism && plan.kill) {
+    const args = [productCli(), "watchdog", "--kubeconfig", cluster.plane.kubeconfig, "--namespace", "default"];
+    cluster.plane.startPeer("watchdog", process.execPath, args);
+  }
+  if (mechanism) await cluster.startSlotkeeper({ config: { launchAhead: plan.launchAhead } });
   const claims = plan.workloads.flatMap(mountManifests).filter(({ kind }) => kind === "PersistentVolumeClaim");
   await waitFor("the claims", () => claims.every((each) => cluster.claims.get(keyOf(each))?.status?.phase === "Bound"));
   const autoscaler = plan.grows ? await cluster.startAutoscaler({ types: launchableTypes(plan) }) : undefined;
-  return { cluster, plan, withSlotkeeper, autoscaler, replicas: new Map() };
+  return { cluster, plan, mechanism, autoscaler, replicas: new Map(), slotkeeper: mechanism ? "serving" : "absent" };
 }
 
 /** A controller that a quota has turned down backs off for minutes, and does not hear when the quota has room again. */
@@ -90,9 +103,9 @@ function promptControllers(run: Run): void {
   });
 }
 
-async function deploy({ cluster, plan, replicas }: Run, late: boolean): Promise<void> {
-  const workloads = plan.workloads.filter((each) => each.late === late);
-  const daemons = plan.daemons.filter((each) => late && each.late).map(daemonManifest);
+async function deploy({ cluster, plan, replicas }: Run, wave: Workload["wave"]): Promise<void> {
+  const workloads = plan.workloads.filter((each) => each.wave === wave);
+  const daemons = plan.daemons.filter((each) => wave === 2 && each.late).map(daemonManifest);
   await cluster.api.createAll([...daemons, ...workloads.map(workloadManifest)]);
   for (const workload of workloads) replicas.set(workload, workload.replicas);
   await waitFor("the late daemons", () => daemons.every((each) => cluster.daemonSets.get(keyOf(each))));
@@ -113,7 +126,7 @@ async function churn(run: Run, { churned }: Losses): Promise<void> {
     await Promise.all(doomed.map((pod) => api.delete(pod).catch(tolerate(404))));
     await waitFor("the pods to go", () => doomed.every((pod) => uidOf(pods.get(keyOf(pod)) ?? {}) !== uidOf(pod)));
   };
-  await Promise.all(run.plan.workloads.map(change));
+  await Promise.all([...run.replicas.keys()].map(change));
 }
 
 /** Leaves only daemons, on nodes with room and free disks. That warrants no mark at all. */
@@ -135,23 +148,47 @@ async function marksAfterRemoval({ cluster, plan }: Run, { churned }: Losses): P
   return marksIn(cluster).map((mark) => `${mark} has outlived its cause.`);
 }
 
-export const STEPS = ["the first wave", "the second wave", "the churn"] as const;
+/** Kills every replica after a while, and returns when that was. */
+async function kill(run: Run, afterMs: number): Promise<number> {
+  await sleep(afterMs);
+  run.slotkeeper = "killed";
+  await Promise.all(run.cluster.slotkeepers.flatMap(({ replicas }) => replicas.map(({ service }) => service.stop())));
+  return Date.now();
+}
 
-/** Plays a plan in an empty cluster. It ends at the first step after which something is amiss. */
-export async function play(cluster: Cluster, plan: Plan, withSlotkeeper: boolean): Promise<Outcome> {
-  const run = await setUp(cluster, plan, withSlotkeeper);
+/** The marks must go, and then the pods that waited for that must run. */
+async function recover(run: Run, killedAt: number): Promise<string[]> {
+  const isOver = (): boolean => marksIn(run.cluster).length === 0 || Date.now() > killedAt + WATCHDOG_MS;
+  await waitFor("the watchdog", isOver, 2 * WATCHDOG_MS);
+  const marks = marksIn(run.cluster);
+  if (marks.length > 0) return marks.map((mark) => `${mark} has outlived slotkeeper.`);
+  run.slotkeeper = "absent";
+  return (await comeToRest(run)).map((harm) => `After the kill: ${harm}`);
+}
+
+/**
+ * Plays a plan in an empty cluster, and ends at the first step after which something is amiss. After a kill the steps
+ * go on at once, so that pods meet the marks that were left behind.
+ */
+export async function play(cluster: Cluster, plan: Plan, mechanism?: Mechanism): Promise<Outcome> {
+  const run = await setUp(cluster, plan, mechanism);
   promptControllers(run);
   const losses = watchLosses(cluster, plan);
-  const steps = [() => deploy(run, false), () => deploy(run, true), () => churn(run, losses)];
+  const steps = [() => deploy(run, 1), () => deploy(run, 2), () => churn(run, losses)];
+  if (plan.workloads.some(({ wave }) => wave === 3)) steps.push(() => deploy(run, 3));
   const censuses: Census[] = [];
+  let killedAt: number | undefined;
   let amiss = await comeToRest(run);
   for (const [index, step] of steps.entries()) {
     if (amiss.length > 0) break;
+    const due = mechanism && plan.kill?.step === STEPS[index] ? plan.kill : undefined;
+    const killing = due?.from === "start" ? kill(run, due.afterMs) : undefined;
     await step();
     amiss = (await comeToRest(run)).map((harm) => `After ${STEPS[index]}: ${harm}`);
-    censuses.push(census(run));
+    if (!killedAt && !killing) censuses.push(census(run, losses));
+    if (due) killedAt = await (killing ?? kill(run, due.afterMs));
   }
-  if (withSlotkeeper && amiss.length === 0) amiss = await marksAfterRemoval(run, losses);
-  const launches = run.autoscaler?.launches.length ?? 0;
-  return { censuses, launches, preempted: losses.preempted.size, harms: [...amiss, ...losses.harms] };
+  if (mechanism && amiss.length === 0)
+    amiss = await (killedAt ? recover(run, killedAt) : marksAfterRemoval(run, losses));
+  return { censuses, aftermath: killedAt ? census(run, losses) : undefined, harms: [...amiss, ...losses.harms] };
 }

@@ -25,14 +25,19 @@ export const PATIENCE_MS = 30_000;
 const REFUSAL_MS = 60_000 + PATIENCE_MS;
 const STEP_MS = 150_000;
 
+export type Mechanism = "markers" | "limits";
+
 /** One of the two runs of a plan. */
 export interface Run {
   readonly cluster: Cluster;
   readonly plan: Plan;
-  readonly withSlotkeeper: boolean;
+  /** How slotkeeper steers pods with companions. The baseline has none. */
+  readonly mechanism?: Mechanism;
   readonly autoscaler?: Autoscaler;
   /** The replicas that each workload has been given so far. */
   readonly replicas: Map<Workload, number>;
+  /** Once it is killed, its marks may stand in the way until the watchdog has lifted them. */
+  slotkeeper: "serving" | "killed" | "absent";
 }
 
 const isRefused = (pod: V1Pod): boolean => !nodeOf(pod) && whyUnscheduled(pod) === "SchedulerError";
@@ -42,11 +47,13 @@ export function podsOf({ cluster, plan }: Run, workload: Workload): V1Pod[] {
 }
 
 /**
- * Under a quota that bans slotkeeper's terms, nothing steers a pod from a node that only seems to fit. It waits there
- * in either run, for its companion or for its refusal to end.
+ * Under a quota that bans slotkeeper's terms, nothing steers a pod that needs one from a node that only seems to fit.
+ * It waits there in either run, for its companion or for its refusal to end.
  */
-export function isUnsteered(pod: V1Pod, { quota }: Workload, room: Room): boolean {
-  return quota === "no-cross-namespace-terms" && room.hosts.some((host) => room.lures(pod, host));
+export function isUnsteered({ mechanism }: Run, pod: V1Pod, { quota, mount, disk }: Workload, room: Room): boolean {
+  const isCounted = mechanism === "limits" && mount?.driver === "mountpoint" && !mount.cpu;
+  const needsTerm = disk !== undefined || (mount !== undefined && !isCounted);
+  return quota === "no-cross-namespace-terms" && needsTerm && room.hosts.some((host) => room.lures(pod, host));
 }
 
 /** A quota's count can lag while pods come and go, and then lets in one too many. */
@@ -82,17 +89,19 @@ function unfinished(run: Run, room: Room): string[] {
 
 /** Pods that wait although a node has room: room that the scheduler sees, or with slotkeeper, room to start in. */
 function keptFromRoom(run: Run, room: Room): string[] {
-  const { cluster, plan, withSlotkeeper } = run;
-  const places = (pod: V1Pod) =>
-    room.hosts.filter((host) => (withSlotkeeper ? room.runs(pod, host) : room.seemsToFit(pod, host)));
+  const { cluster, plan, mechanism, slotkeeper } = run;
+  const places = (pod: V1Pod, hosts = room.hosts) =>
+    hosts.filter((host) => (mechanism ? room.runs(pod, host) : room.seemsToFit(pod, host)));
   // Without slotkeeper, a provisioner on a full node may refuse a pod for good, and each try takes room from others.
-  if (!withSlotkeeper && cluster.pods.all().some(isRefused)) return [];
+  if (slotkeeper === "absent" && cluster.pods.all().some(isRefused)) return [];
   const workloads = plan.workloads.flatMap((workload) =>
     podsOf(run, workload)
-      .filter((pod) => !nodeOf(pod) && !(isRefused(pod) && isUnsteered(pod, workload, room)))
+      .filter((pod) => !nodeOf(pod) && !(isRefused(pod) && isUnsteered(run, pod, workload, room)))
       .flatMap((pod) => {
         const [host] = places(pod);
         if (host) return `${keyOf(pod)} waits (${whyUnscheduled(pod)}), though it could run on ${host.name}.`;
+        const [freed] = places(pod, workload.urgent ? room.hosts.map((each) => room.afterPreemption(pod, each)) : []);
+        if (freed) return `${keyOf(pod)} waits (${whyUnscheduled(pod)}), though it could preempt on ${freed.name}.`;
         const needsNode = isRefused(pod) && room.launchable().some((each) => room.runs(pod, each));
         return needsNode ? `${keyOf(pod)} is refused, so no node is launched for it.` : [];
       }),
@@ -154,7 +163,8 @@ export async function comeToRest(run: Run): Promise<string[]> {
       }
 
       const room = new Room(cluster, plan);
-      const amiss = [...unfinished(run, room), ...keptFromRoom(run, room), ...wouldDeschedule(cluster)];
+      const harms = run.slotkeeper === "killed" ? [] : [...keptFromRoom(run, room), ...wouldDeschedule(cluster)];
+      const amiss = [...unfinished(run, room), ...harms];
       if (Date.now() >= began + STEP_MS) return [`It does not come to rest, after ${launches} launches.`, ...amiss];
       if (Date.now() > last.at + PATIENCE_MS / 2 && swept !== last) {
         swept = last;

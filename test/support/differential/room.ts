@@ -13,6 +13,8 @@ import type { Domain, Plan } from "./plan.ts";
 
 const NEW_NODE = "a new node";
 
+export const priorityOf = ({ spec }: V1Pod): number => spec?.priority ?? 0;
+
 /** Where pods could go at one moment if there were no marks and no patches. It shares no code with the product. */
 export class Room {
   readonly hosts: readonly Host[];
@@ -47,11 +49,19 @@ export class Room {
 
   /** The same, were it not for its topology spread. */
   runsUnspread(pod: V1Pod, host: Host): boolean {
-    // What is left on a node with a stranded pod belongs to that pod.
-    if (host.pods.some((other) => nodeOf(other) && !isRunning(other))) return false;
-    if (!this.#fitsUnspread(pod, host) || this.#hasFailedMount(pod, host.name)) return false;
-    const all = [...host.pods, pod, ...this.#newCompanions(pod, host)];
+    if (!this.#fitsUnspread(pod, host)) return false;
+    const present = host.pods.reduce((pods, each) => this.#withCompanions(each, { ...host, pods }), host.pods);
+    const all = this.#withCompanions(pod, { ...host, pods: [...present, pod] });
     return !shortage(all, host.shape.allocatable) && this.#addressesLeft(host, all) >= 0;
+  }
+
+  /** The node once the scheduler has preempted there: it spares whom it can, from the highest priority down. */
+  afterPreemption(pod: V1Pod, host: Host): Host {
+    const lower = host.pods.filter((other) => priorityOf(other) < priorityOf(pod));
+    const pods = host.pods.filter((other) => !lower.includes(other));
+    for (const other of lower.sort((a, b) => priorityOf(b) - priorityOf(a)))
+      if (this.seemsToFit(pod, { ...host, pods: [...pods, other] })) pods.push(other);
+    return { ...host, pods };
   }
 
   /** Whether the node has the slot, CPU and memory that others look for, and the pod still could not run there. */
@@ -76,8 +86,7 @@ export class Room {
     const noAddress = this.#addressesLeft(host, host.pods.filter(isRunning)) <= 0;
     return (
       (noAddress && (missing.length > 0 || !pod.spec?.hostNetwork)) ||
-      this.#hasFailedMount(pod, host.name) ||
-      shortage([...host.pods, ...this.#newCompanions(pod, host)], host.shape.allocatable) !== undefined
+      shortage(this.#withCompanions(pod, host), host.shape.allocatable) !== undefined
     );
   }
 
@@ -156,15 +165,12 @@ export class Room {
     return pods.find((other) => keyOf(other) === mount || (serves(other, volume) && !isUnused(other)));
   }
 
-  #newCompanions(pod: V1Pod, host: Host): V1Pod[] {
-    return this.#mounts(pod)
+  /** The host's pods, and those companions of this pod that are still to come. */
+  #withCompanions(pod: V1Pod, host: Host): V1Pod[] {
+    const coming = this.#mounts(pod)
       .filter((volume) => !this.#companionOn(host, volume))
       .map((volume) => (volume.spec?.csi?.driver === JUICEFS_DRIVER ? mountPod : companionFor)(host.name, volume));
-  }
-
-  /** The stand-in for JuiceFS does not retry a mount pod that the kubelet has rejected. */
-  #hasFailedMount(pod: V1Pod, node: string): boolean {
-    return this.#mounts(pod).some((volume) => isFinished(this.#cluster.pods.get(keyOf(mountPod(node, volume))) ?? {}));
+    return [...host.pods, ...coming];
   }
 
   #addressesLeft({ shape }: Host, pods: readonly V1Pod[]): number {
