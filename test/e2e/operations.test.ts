@@ -1,5 +1,5 @@
 import type { V1CSINode } from "@kubernetes/client-node";
-import { describe, expect, inject } from "vitest";
+import { describe, expect } from "vitest";
 import { keyOf } from "../support/cluster/caches.ts";
 import type { Cluster } from "../support/cluster/cluster.ts";
 import { markersOn } from "../support/cluster/diagnosis.ts";
@@ -81,8 +81,7 @@ describe.for(["enforce", "off"])("with companion-slots set to %s", (mode) => {
     await expectOutcome(cluster, mode, 2);
     expect(autoscaler.launches).toHaveLength(mode === "off" ? 0 : 1);
     const markers = () => String(markersOn(cluster, node).filter((key) => !key.startsWith("slotkeeper.io/pod.")));
-    // With limits, the term of a pod that runs keeps no marker standing.
-    const wanted = mode === "off" || inject("volumeLimits") ? "" : "slotkeeper.io/full.slots-2";
+    const wanted = mode === "off" ? "" : "slotkeeper.io/full.slots-2";
     await waitFor("the node's markers", () => markers() === wanted);
   });
 
