@@ -846,7 +846,7 @@ spec:
     - name: taintsWere
       expression: oldObject.spec.?taints.orValue([])
     - name: holds
-      expression: '"hold" in variables.writes && size(variables.annotationsRemoved) == 0 && !("karpenter.sh/do-not-disrupt" in variables.annotationsWere) && ["slotkeeper.io/holds-node", "karpenter.sh/do-not-disrupt"].all(k, k in variables.annotations && variables.annotations[k] == "true")'
+      expression: '"hold" in variables.writes && size(variables.annotationsRemoved) == 0 && (!("karpenter.sh/do-not-disrupt" in variables.annotationsWere) || "slotkeeper.io/holds-node" in variables.annotationsWere && !("karpenter.sh/do-not-disrupt" in variables.annotationsSet)) && ["slotkeeper.io/holds-node", "karpenter.sh/do-not-disrupt"].all(k, k in variables.annotations) && variables.annotations["karpenter.sh/do-not-disrupt"] == "true" && variables.annotations["slotkeeper.io/holds-node"] in ["true", "loop"]'
     - name: letsGo
       expression: size(variables.annotationsSet) == 0 && "slotkeeper.io/holds-node" in variables.annotationsRemoved && (!("karpenter.sh/do-not-disrupt" in variables.annotationsRemoved) || variables.annotationsWere["karpenter.sh/do-not-disrupt"] == "true")
   validations:

@@ -69,6 +69,8 @@ function mayHoldWhenFull(node: Node, { cluster, config }: Engine): boolean {
 
 /** A third move within hours is no longer progress. */
 const MOVES_OF_A_LOOP = 3;
+/** The value of our annotation on such a node. A hold of any other cause must end with that cause. */
+const LOOP = "loop";
 
 /** Whether limits tell Karpenter all about the node's pods. */
 function isLeftToLimits({ needs }: Ledger, facts: Facts): boolean {
@@ -82,11 +84,11 @@ function isLeftToLimits({ needs }: Ledger, facts: Facts): boolean {
 
 /**
  * Limits tell Karpenter what existing nodes hold, but not what a new one would. It can loop over that, and the new node
- * is then held for its first hour. A hold that stands is its own record, so a new leader agrees without the count.
+ * is then held for its first hour. The hold records that, so a new leader agrees without the count.
  */
 function loopEndsAt(node: Node, { view, now }: Context, moves?: Moves): number | undefined {
   const hasLooped = (pod: Pod): boolean => (moves?.of(pod) ?? 0) >= MOVES_OF_A_LOOP;
-  const isLooping = HOLD in node.annotations || [...view.find("podsByNode", node.name)].some(hasLooped);
+  const isLooping = node.annotations[HOLD] === LOOP || [...view.find("podsByNode", node.name)].some(hasLooped);
   return isLooping && now < node.createdAt + REST_MS ? node.createdAt + REST_MS : undefined;
 }
 
@@ -105,15 +107,17 @@ export function heldUntil(node: Node, engine: Engine, moves?: Moves): number | u
   return ends.length > 0 ? Math.max(...ends) : undefined;
 }
 
-function annotationChanges({ annotations }: Node, held: boolean): Record<string, string | null> | undefined {
-  if (held) return annotations[DO_NOT_DISRUPT] === undefined ? { [DO_NOT_DISRUPT]: "true", [HOLD]: "true" } : undefined;
+function annotationChanges({ annotations }: Node, held: boolean, record: string): object | undefined {
+  if (held && annotations[DO_NOT_DISRUPT] === undefined) return { [DO_NOT_DISRUPT]: "true", [HOLD]: record };
   if (annotations[HOLD] === undefined) return undefined;
+  const isOutdated = record === LOOP && annotations[HOLD] !== LOOP && annotations[DO_NOT_DISRUPT] === "true";
+  if (held) return isOutdated ? { [HOLD]: LOOP } : undefined;
   return annotations[DO_NOT_DISRUPT] === "true" ? { [DO_NOT_DISRUPT]: null, [HOLD]: null } : { [HOLD]: null };
 }
 
 /** Good only for this version of the node: someone may be setting the annotation for reasons of their own. */
-export function holdPatch(node: Node, held: boolean): object | undefined {
-  const annotations = annotationChanges(node, held);
+export function holdPatch(node: Node, held: boolean, record = "true"): object | undefined {
+  const annotations = annotationChanges(node, held, record);
   return annotations && { metadata: { resourceVersion: node.resourceVersion, annotations } };
 }
 
@@ -123,7 +127,8 @@ function controller(options: ControllerOptions): Controller {
   function plan(cached: Node): Plan {
     const node = writes.latest(cached);
     const againAt = heldUntil(cached, engine, moves);
-    const patch = node && holdPatch(node, againAt !== undefined);
+    const record = againAt && loopEndsAt(cached, engine.context(), moves) ? LOOP : undefined;
+    const patch = node && holdPatch(node, againAt !== undefined, record);
     return { againAt, write: patch && { urgent: false, send: () => writes.patch("Node", cached, patch) } };
   }
   return forEachNode(options, "could not update a hold", plan, undefined, (change) => {

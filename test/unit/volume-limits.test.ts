@@ -218,6 +218,15 @@ describe("a full node that limits count", () => {
     expect((await looping()).held).toEqual([false, false, true]);
   });
 
+  test("does not keep a hold that had another cause, such as a late driver", async () => {
+    const { cluster } = await looping();
+    const objects = ["Node", "CSINode", "Pod", "PersistentVolume", "PersistentVolumeClaim"].map(cluster.all);
+    const successor = await settled(
+      JSON.parse(JSON.stringify(objects).replace('holds-node":"loop"', 'holds-node":"true"')),
+    );
+    expect(successor.marksOn("a").held).toBe(false);
+  });
+
   test("is let go when it is an hour old, by a new leader as by the old one", async () => {
     const { cluster } = await looping();
     const successor = await settled(

@@ -43,8 +43,10 @@
     {{- $keep := quote $keys.doNotDisrupt }}
     - name: holds
       expression: >-
-        "hold" in variables.writes && size(variables.annotationsRemoved) == 0 && !({{ $keep }} in variables.annotationsWere) &&
-        [{{ $hold }}, {{ $keep }}].all(k, k in variables.annotations && variables.annotations[k] == "true")
+        "hold" in variables.writes && size(variables.annotationsRemoved) == 0 &&
+        (!({{ $keep }} in variables.annotationsWere) || {{ $hold }} in variables.annotationsWere && !({{ $keep }} in variables.annotationsSet)) &&
+        [{{ $hold }}, {{ $keep }}].all(k, k in variables.annotations) &&
+        variables.annotations[{{ $keep }}] == "true" && variables.annotations[{{ $hold }}] in ["true", "loop"]
     - name: letsGo
       expression: >-
         size(variables.annotationsSet) == 0 && {{ $hold }} in variables.annotationsRemoved &&
