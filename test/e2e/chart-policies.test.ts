@@ -168,6 +168,7 @@ test("the chart's account can write its own marks and nothing else, and nobody e
 
     "its taint": [as.patch(PLAIN, tainting(...taints, TAINT)), ALLOWED],
     "its hold": [as.patch(PLAIN, annotations(HELD)), ALLOWED],
+    "a loop as the cause of its hold": [as.patch(MARKED, annotations({ [HOLD]: "loop" })), ALLOWED],
     "both removed": [as.patch(MARKED, unmarked), ALLOWED],
     "a hold on a large node": [as.patch(largeNode, annotations(HELD)), ALLOWED],
     "a cordon": [as.patch(PLAIN, cordon), FIELD],
