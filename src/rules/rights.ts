@@ -16,6 +16,4 @@ export interface Right {
   readonly setting?: readonly string[];
   /** A config key that must not be false. */
   readonly unlessOff?: string;
-  /** It takes the mark off again, so the chart keeps it through the upgrade that ends the marking. */
-  readonly removes?: true;
 }

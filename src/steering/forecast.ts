@@ -9,6 +9,7 @@ import type { Mount } from "../ledger/tally.ts";
 import { labelledSchema, NONE } from "../objects/fields.ts";
 import type { Labels } from "../objects/labels.ts";
 import { NODE_POOL } from "../objects/labels.ts";
+import { FORECAST } from "../objects/mark-keys.ts";
 import type { Pod } from "../objects/pod.ts";
 import { isWaiting } from "../objects/pod.ts";
 import { isMarker, MARKER } from "../objects/terms.ts";
@@ -24,9 +25,6 @@ import { isCounted } from "./choice.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
 import type { Controller, Plan } from "./reconciler.ts";
 import { markerTerm } from "./term.ts";
-
-/** On a forecast pod: as a label to find it by, and as an annotation that names its claim. */
-export const FORECAST = "slotkeeper.io/forecast";
 
 export const NO_SCHEDULER = "none.slotkeeper.io";
 
@@ -203,7 +201,7 @@ const LAUNCHING = { for: "forecast", when: "enforced-everywhere", namespaced: tr
 export const forecast: MarkKind = {
   name: "forecast",
   rights: [
-    { resource: "pods", verb: "delete", removes: true, ...LAUNCHING },
+    { resource: "pods", verb: "delete", ...LAUNCHING },
     { resource: "pods", verb: "create", ...LAUNCHING },
     { resource: "pods/status", verb: "patch", ...LAUNCHING },
   ],

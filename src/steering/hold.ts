@@ -3,6 +3,7 @@ import type { Facts } from "../cluster/facts.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { DO_NOT_DISRUPT, NODE_POOL } from "../objects/labels.ts";
+import { HOLD } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import type { Context } from "../rules/rule.ts";
@@ -53,9 +54,6 @@ export class Moves {
     this.#latest.set(workloadOf(pod), { times, at: now });
   }
 }
-
-/** Says that the node's do-not-disrupt annotation is ours, and so ours to remove. */
-export const HOLD = "slotkeeper.io/holds-node";
 
 /**
  * Karpenter would move a full node's pods to a node that only seems to have room for them, launch another for the
@@ -139,6 +137,6 @@ function controller(options: ControllerOptions): Controller {
 /** Karpenter's do-not-disrupt annotation on a node. */
 export const hold: MarkKind = {
   name: "hold",
-  rights: [{ for: "hold", resource: "nodes", verb: "patch", when: "enforced", removes: true }],
+  rights: [{ for: "hold", resource: "nodes", verb: "patch", when: "enforced" }],
   controller,
 };

@@ -1,4 +1,5 @@
 import { NONE } from "../objects/fields.ts";
+import { LIMITS_COPY, OPEN } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import { type CsiNode, LIMIT_PREFIX, limitRecord, type VolumeCount } from "../objects/node.ts";
 import { rulesWanting } from "./choice.ts";
@@ -7,12 +8,6 @@ import { countsOf } from "./counts.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
 import { forEachNode } from "./kind.ts";
 import type { Controller, Plan } from "./reconciler.ts";
-
-/** On a Node, a copy of its limits. Karpenter reads a CSINode only when its Node changes. */
-export const LIMITS_COPY = "slotkeeper.io/volume-limits";
-
-/** More volumes than any node has. Only a count that rises wakes waiting pods, and Karpenter may keep the last one. */
-const OPEN = 1_000_000;
 
 /** For Karpenter's cache to show a write, before the next one depends on it. */
 const CATCH_UP_MS = 250;
@@ -108,7 +103,7 @@ function controller(options: ControllerOptions): Controller {
   return forEachNode(options, "could not update a volume limit", plan, (name) => void written.delete(name));
 }
 
-const LIMITING = { for: "limit", verb: "patch", when: "enforced", unlessOff: "volumeLimits", removes: true } as const;
+const LIMITING = { for: "limit", verb: "patch", when: "enforced", unlessOff: "volumeLimits" } as const;
 
 /** A CSINode's count of the volumes that its node takes. The scheduler and the autoscalers obey it for every pod. */
 export const limit: MarkKind = {

@@ -161,6 +161,6 @@ function controller(options: ControllerOptions): Controller {
 /** A label on a node's carrier, which keeps off the pods that have a term against it. */
 export const marker: MarkKind = {
   name: "marker",
-  rights: [{ for: "marker", resource: "pods", verb: "patch", when: "enforced", removes: true }],
+  rights: [{ for: "marker", resource: "pods", verb: "patch", when: "enforced" }],
   controller,
 };

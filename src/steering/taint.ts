@@ -205,7 +205,7 @@ function controller(options: ControllerOptions): Controller {
 export const taint: MarkKind = {
   name: "taint",
   rights: [
-    { for: "taint", resource: "nodes", verb: "patch", when: "enforced", removes: true },
+    { for: "taint", resource: "nodes", verb: "patch", when: "enforced" },
     { for: "taint", resource: "pods", verb: "patch", when: "enforced" },
   ],
   controller,

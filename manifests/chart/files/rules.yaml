@@ -6,15 +6,12 @@ rules:
         resource: pods
         verb: patch
         when: enforced
-        removes: true
       - for: hold
         resource: nodes
         verb: patch
         when: enforced
-        removes: true
       - resource: pods
         verb: delete
-        removes: true
         for: forecast
         when: enforced-everywhere
         namespaced: true
@@ -40,13 +37,11 @@ rules:
         verb: patch
         when: enforced
         unlessOff: volumeLimits
-        removes: true
       - resource: nodes
         for: limit
         verb: patch
         when: enforced
         unlessOff: volumeLimits
-        removes: true
       - for: eviction
         resource: pods/eviction
         verb: create
@@ -99,7 +94,6 @@ rules:
         resource: pods
         verb: patch
         when: enforced
-        removes: true
     reads:
       - group: ""
         resource: pods
@@ -159,7 +153,6 @@ rules:
         resource: nodes
         verb: patch
         when: enforced
-        removes: true
       - for: taint
         resource: pods
         verb: patch
@@ -168,7 +161,6 @@ rules:
         resource: nodes
         verb: patch
         when: enforced
-        removes: true
       - for: eviction
         resource: pods/eviction
         verb: create
@@ -220,7 +212,6 @@ rules:
         resource: nodes
         verb: patch
         when: enforced
-        removes: true
     reads:
       - group: ""
         resource: pods

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { POLICY_KEYS } from "../../../../scripts/manifests/policy-keys.ts";
-import { digest } from "../../../../src/model/digest.ts";
+import { digest } from "../../../../src/plumbing/digest.ts";
 import { startCli } from "../../../support/cli.ts";
 import { ApiProxy } from "../../../support/cluster/api-proxy.ts";
 import { CHART, helm, helmInstall, installedCommand } from "../../../support/cluster/chart.ts";
