@@ -1,6 +1,6 @@
 import { type JSONVisitor, printParseErrorCode, visit } from "jsonc-parser";
 import type { Document, Outline, Tolerance } from "./document.ts";
-import { duplicateKey, FileError, fieldsOf, MAX_DEPTH, MOST_FAULTS, NO_TOLERANCE, TOO_DEEP } from "./document.ts";
+import { duplicateKey, FileError, MAX_DEPTH, MOST_FAULTS, NO_TOLERANCE, TOO_DEEP } from "./document.ts";
 import { type Dialect, parseYaml } from "./yaml.ts";
 
 /** One JSON value, or several in a row as jq prints them. JSON.parse tells neither lines nor duplicate keys. */
@@ -50,8 +50,8 @@ export function parseJson(text: string, file: string, tolerance: Tolerance = NO_
     return documents;
   } catch (error) {
     if (!(error instanceof FileError)) throw error;
-    const { kind } = fieldsOf(documents.length === 1 && documents[0]?.value);
-    tolerance.broken(error, text, typeof kind === "string" && open.length > 0 ? kind : undefined);
+    // Nothing after a fault is read, so any kind may be lost.
+    tolerance.broken(error, text, undefined);
     return [];
   }
 }
@@ -76,7 +76,7 @@ export function parseDocuments(
 ): Document[] {
   // Files joined by `cat` keep their BOMs, and the YAML parser does not end a line at a lone CR.
   const text = withoutLogs(written.replace(/\r\n?/g, "\n").replace(/^\uFEFF/gm, ""));
-  // As in kubectl, the start decides. JSON is YAML too, but is read much faster so.
-  const isJson = /^[[\s\p{Cc}]*\{\s*["}/]/u.test(text) && !/^(---|#)/m.test(text);
+  // The start decides, unless a line is one that only YAML has. JSON is read much faster so.
+  const isJson = /^[[\s\p{Cc}]*(\/[/*]|\{\s*["}/])/u.test(text) && !/^(---|#)/m.test(text);
   return isJson ? parseJson(text, file, tolerance) : parseYaml(text, file, dialect, tolerance);
 }

@@ -33,7 +33,7 @@ test.each([
   ["comments and empty documents", "a.yaml", `---\n# {{ x }}\n---\n${CLEAN}---\n`],
   ["a merge key", "a.yaml", "<<: {apiVersion: v1, kind: &k Namespace}\nkind: *k\nmetadata: {name: a, labels: }"],
   ["JSON indented by tabs", "a.JSON", JSON.stringify(OBJECT, undefined, "\t")],
-  ["JSON with a comment and a last comma", "a.json", `${JSON.stringify(OBJECT).slice(0, -1)}, // end\n}`],
+  ["JSON with a comment and a last comma", "a.json", `// start\n${JSON.stringify(OBJECT).slice(0, -1)}, // end\n}`],
   ["a List", "a.json", JSON.stringify({ apiVersion: "v1", kind: "List", items: [OBJECT] })],
   ["a typed List", "a.yaml", "{apiVersion: v1, kind: NamespaceList, items: [{metadata: {name: a}}]}"],
 ])("a manifest saved with %s reads as the clean one", (_how, name, content) => {
@@ -120,6 +120,12 @@ test.each([
   const input = new Input();
   input.addText("f", `apiVersion: example.com/v1\nkind: Other\n${fault}\n---\n${CLEAN}`);
   expect([input.errors, input.manifests.at(-1).value]).toEqual([[], OBJECT]);
+});
+
+test("a fault in one JSON value is an error, since the values after it are lost", () => {
+  const input = new Input();
+  input.addText("f", `{"apiVersion": "example.com/v1", "kind": "Other", "a": ?}\n${JSON.stringify(OBJECT)}`);
+  expect(input.errors).toMatchObject([{ reason: "not valid JSON: invalid symbol" }]);
 });
 
 test("a file over the size limit is refused, and its neighbour is read", () => {
