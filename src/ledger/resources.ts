@@ -1,3 +1,4 @@
+import type { Node } from "../objects/node.ts";
 import { formatBytes, formatMillicores, MIB } from "../objects/quantity.ts";
 import type { Requests } from "../objects/requests.ts";
 
@@ -7,13 +8,8 @@ export interface Taker {
   readonly needsAddress: boolean;
 }
 
-/** What the table reads of a node, launched or not. A figure that is unknown is no limit. */
-export interface Allocatable {
-  readonly pods?: number;
-  readonly addresses?: number;
-  readonly cpu?: number;
-  readonly memory?: number;
-}
+/** What a node offers, launched or not: `addresses`, and what its kubelet names. An unknown figure is no limit. */
+type Allocatable = Node["allocatable"];
 
 interface Row {
   ofPod(pod: Taker): number;

@@ -88,12 +88,12 @@ function describeSupply({ store, disks, free, largest, used, pending }: Bytes): 
 
 function bytesEntry(bytes: Bytes): Supply {
   return {
-    ...bytes,
     resource: `bytes/${bytes.store.name}`,
     className: bytes.store.name,
     left: bytes.free + sumOf(bytes.disks),
     holds: (sizes) => hasSpaceFor(sizes, bytes),
     describe: () => describeSupply(bytes),
+    ...bytes,
   };
 }
 
@@ -146,16 +146,15 @@ function growthOf({ name, claim, size }: Volume, view: ClusterView): number {
   return holder?.volumeName === name && size ? Math.max(0, (holder.size ?? 0) - size) : 0;
 }
 
-/** `coming` is the bytes that each pod is being given. */
-function bytesOf(store: Store, node: Node, coming: readonly number[], { view, now }: Moment): Bytes | undefined {
-  const stores = localStores(view);
-  const volumes = volumesOn(node, view).filter(({ storageClass }) => stores.get(storageClass)?.group === store.group);
+/** `volumes` are the node's of the store's group, and `coming` is the bytes that each pod is being given. */
+function bytesOf(store: Store, node: Node, volumes: Volume[], coming: number[], moment: Moment): Bytes | undefined {
+  const { view, now } = moment;
   const isFree = ({ claim, deleting }: Volume): boolean => claim === undefined && !deleting;
   const disks = sizesOf(volumes.filter((volume) => isFree(volume) && volume.storageClass === store.name));
   const used = sumOf(volumes.map((volume) => (isFree(volume) ? 0 : (volume.size ?? 0))));
   if (store.isStatic) {
     const none = { free: 0, largest: 0, addsUp: true };
-    const whenEmpty = { ...none, disks: sizesOf(volumes) };
+    const whenEmpty = { disks: sizesOf(volumes), ...none };
     return volumes.length > 0 ? { store, disks, ...none, used, pending: 0, whenEmpty } : undefined;
   }
 
@@ -188,11 +187,12 @@ export function storageOf(node: Node, moment: Moment, candidate?: Pod): Storage 
   );
   const unbound = (pod: Pod): ResolvedClaim[] => claimsOf(pod, view).filter(({ bound }) => !bound);
   const demands = pods.flatMap((pod) => demandsIn(unbound(pod), view));
+  const volumes = volumesOn(node, view);
   const supplies = [...stores.values()].flatMap((store) => {
     const coming = demands.flatMap((demand) => (demand.store.group === store.group ? demand.total : []));
-    return bytesOf(store, node, coming, moment) ?? [];
+    const own = volumes.filter(({ storageClass }) => stores.get(storageClass)?.group === store.group);
+    return bytesOf(store, node, own, coming, moment) ?? [];
   });
-  const volumes = volumesOn(node, view);
   const disks = [...classes.values()].flatMap((localClass) => {
     const own = volumes.filter(({ storageClass }) => storageClass === localClass.name);
     // A node's disks appear after it is ready.

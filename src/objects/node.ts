@@ -5,8 +5,8 @@ import { LIMIT_PREFIX, type VolumeCount, volumeCount } from "./mark-keys.ts";
 
 export interface Node extends field.Meta {
   readonly taints: readonly Taint[];
-  /** Undefined until the kubelet reports. CPU in millicores, memory in bytes. */
-  readonly allocatable: { readonly pods?: number; readonly cpu?: number; readonly memory?: number };
+  /** By resource, once the kubelet reports. CPU in millicores, memory in bytes. */
+  readonly allocatable: Readonly<Partial<Record<string, number>>>;
   readonly ready: boolean;
 }
 
@@ -18,6 +18,7 @@ export const nodeSchema: z.ZodType<Node> = z
       .object({
         allocatable: z
           .object({ pods: field.units.optional(), cpu: field.millicores.optional(), memory: field.units.optional() })
+          .catchall(field.units.optional().catch(undefined))
           .nullish(),
         conditions: field.conditions,
       })
