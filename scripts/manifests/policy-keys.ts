@@ -3,7 +3,7 @@ import { DO_NOT_DISRUPT } from "../../src/objects/labels.ts";
 import { FORECAST, HOLD, LIMIT_PREFIX, LIMITS_COPY, MARKER, OWN_TAINTS } from "../../src/objects/mark-keys.ts";
 import { BETA_CLASS } from "../../src/objects/storage.ts";
 import { RELEASED_AT } from "../../src/repairs/lost-claims.ts";
-import { RELEASE_AFTER } from "../../src/rules/lost-disks/lost-disk.ts";
+import { RELEASE_AFTER } from "../../src/rules/lost-disks/rule.ts";
 import { NO_SCHEDULER } from "../../src/steering/forecast.ts";
 
 /** The names by which the chart's admission policies know the server's own writes. */

@@ -1,13 +1,15 @@
+import type { Facts } from "../cluster/facts.ts";
 import { runsOn, selects } from "../cluster/matching.ts";
 import { claimsOf } from "../cluster/storage/claims.ts";
 import type { Engine } from "../engine/engine.ts";
 import { footprintOf, isScheduled, plus, type Resource, shortfalls } from "../ledger/resources.ts";
+import { AUTO_NODE_CLASS, COMPUTE_TYPE, NODE_CLASS, NODE_GROUP, NODE_POOL } from "../objects/labels.ts";
+import { FORECAST } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
-import type { Pod } from "../objects/pod.ts";
+import { isTerminal, type Pod } from "../objects/pod.ts";
 import { quote } from "../plumbing/text.ts";
 import type { Context, Explanation } from "../rules/rule.ts";
-import type { Evidence } from "./evidence.ts";
-import { saidOf, waits } from "./said.ts";
+import type { Event, Evidence, Statement } from "./evidence.ts";
 
 /** The cluster at one moment, with whatever evidence the asker has. */
 export interface Scene extends Context {
@@ -49,13 +51,9 @@ export function once<A extends [...unknown[], Scene], T>(compute: (...args: A) =
 
 export const nodesOf = once(({ view }: Scene) => [...view.list("Node")]);
 
-export const saidTo = once((pod: Pod, { view, evidence }: Scene) =>
-  waits(pod, evidence) ? saidOf(pod, view, evidence) : [],
-);
-
 /** The first thing said of the pod that matches. */
 export function heard(pod: Pod, pattern: RegExp, scene: Scene): RegExpExecArray | undefined {
-  return saidTo(pod, scene)
+  return saidOf(pod, scene)
     .map(({ message }) => pattern.exec(message) ?? undefined)
     .find(Boolean);
 }
@@ -93,4 +91,71 @@ export function someOf(nodes: readonly Node[]): string {
 /** A pod that runs has its address, even in a snapshot that does not show it. */
 export function isConnected(pod: Pod, { evidence }: Scene): boolean {
   return pod.hasAddress || (pod.phase === "Running" && !evidence.ofPod(pod).lacksSandbox);
+}
+
+/** What an operator edits to change how nodes like this one are launched. */
+export function launcherOf({ labels }: Node, { view }: Facts): string {
+  const [pool, group] = [labels[NODE_POOL], labels[NODE_GROUP]];
+  const ofPool = view.get("NodePool", pool ?? "")?.classRef?.name;
+  const named = (kind: string, name: string | undefined): string =>
+    name ? `${kind} ${quote(name)}` : `the node's ${kind}`;
+  if (labels[COMPUTE_TYPE] === "auto") return named("Auto Mode NodeClass", labels[AUTO_NODE_CLASS] ?? ofPool);
+  if (pool !== undefined || NODE_CLASS in labels) return named("EC2NodeClass", labels[NODE_CLASS] ?? ofPool);
+  if (group !== undefined) return `the launch template of managed node group ${quote(group)}`;
+  const ofEksctl = labels["alpha.eksctl.io/nodegroup-name"];
+  return ofEksctl ? `eksctl's node group ${quote(ofEksctl)}` : "the node's launch template";
+}
+
+/** Once a pod is bound, these are history. */
+const OF_SCHEDULING = /^(FailedScheduling|Nominated|NotTriggerScaleUp|TriggeredScaleUp|FailedScaleUp)$/;
+
+/** Every container says one of these until the pod is set up. */
+const SETTING_UP = /^(ContainerCreating|PodInitializing)$/;
+
+/** Where Karpenter expects the pod to go, if that is the last that it has said. */
+export function nominationOf(pod: Pod, evidence: Evidence): { nodeClaim?: string; node?: string } {
+  const isKarpenters = ({ by, reason }: Event): boolean => reason === "Nominated" || /karpenter|eks-auto-mode/.test(by);
+  const last = evidence.eventsOf("Pod", pod).find(isKarpenters);
+  if (pod.nodeName || last?.reason !== "Nominated") return {};
+  const nodeClaim = /\b(?:nodeclaim|machine)\/([^\s,]+)/.exec(last.message)?.[1];
+  const node = /(?:\bnode\/|schedule on (?:node: )?)([^\s,]+)/.exec(last.message)?.[1];
+  return { nodeClaim, node: node ?? evidence.nodeClaims.get(nodeClaim ?? "")?.nodeName };
+}
+
+/** What the cluster says of a pod that waits: the newest word of each component for each reason, the most telling first. */
+export const saidOf = once((pod: Pod, { view, evidence }: Scene): Statement[] => {
+  if (!waits(pod, evidence)) return [];
+  const { unscheduled, containers } = evidence.ofPod(pod);
+  const isOver = ({ by, reason }: Event): boolean =>
+    pod.nodeName
+      ? OF_SCHEDULING.test(reason) || (pod.hasAddress && reason === "FailedCreatePodSandBox")
+      : by === "scheduler" && !!unscheduled?.message;
+  const node = view.get("Node", pod.nodeName ?? "");
+  const gated = pod.gates.length > 0 && { by: "scheduler", reason: "SchedulingGated", message: pod.gates.join(", ") };
+  const { nodeClaim } = nominationOf(pod, evidence);
+  const unbound = claimsOf(pod, view).flatMap(
+    ({ key = "", bound }) => (!bound && view.get("PersistentVolumeClaim", key)) || [],
+  );
+  const all = [
+    gated || (!pod.nodeName && unscheduled),
+    ...containers.filter(({ reason }) => !SETTING_UP.test(reason)),
+    ...evidence.eventsOf("Pod", pod).filter((event) => !isOver(event)),
+    ...(nodeClaim ? evidence.eventsOf("NodeClaim", { namespace: "", name: nodeClaim, uid: "" }) : []),
+    nodeClaim && evidence.nodeClaims.get(nodeClaim)?.unfinished,
+    ...unbound.flatMap((claim) => evidence.eventsOf("PersistentVolumeClaim", claim)),
+    node && evidence.ofNode(node).notReady,
+  ];
+  const distinct = new Map<string, Statement>();
+  for (const each of all.some(Boolean) ? all : containers) {
+    if (!each || distinct.has(`${each.by} ${each.reason}`)) continue;
+    distinct.set(`${each.by} ${each.reason}`, { by: each.by, reason: each.reason, message: each.message });
+  }
+  return [...distinct.values()];
+});
+
+/** Whether some container of the pod should run and does not. A forecast is not meant to. */
+export function waits(pod: Pod, evidence: Evidence): boolean {
+  if (pod.deleting || isTerminal(pod) || FORECAST in pod.labels) return false;
+  const { containers, lacksSandbox } = evidence.ofPod(pod);
+  return pod.phase === "Pending" || containers.length > 0 || lacksSandbox;
 }

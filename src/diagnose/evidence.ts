@@ -1,47 +1,181 @@
+import { z } from "zod";
 import type { Manifest } from "../input/manifest.ts";
 import { NAME } from "../kube/installation.ts";
-import { keyOf, type Meta, NONE } from "../objects/fields.ts";
+import { BRANCH_ENI } from "../objects/bounds.ts";
+import * as field from "../objects/fields.ts";
+import { epochMs, keyOf, type Meta, NONE, text } from "../objects/fields.ts";
 import type { Placement, Taint } from "../objects/labels.ts";
-import * as read from "./evidence-readers.ts";
 
-const SILENT_POD: read.PodEvidence = { unscheduled: undefined, containers: NONE, lacksSandbox: false, asks: {} };
-const SILENT_NODE: read.NodeEvidence = { offers: {}, podRange: undefined, notReady: undefined };
+export const WINDOWS_ADDRESS = "vpc.amazonaws.com/PrivateIPv4Address";
+
+/** The addresses that the scheduler counts, as extended resources. */
+export type Scheduled = Readonly<Partial<Record<typeof BRANCH_ENI | typeof WINDOWS_ADDRESS, number>>>;
+
+/** What one of the cluster's components has said of an object, in its own words. */
+export interface Statement {
+  readonly by: string;
+  readonly reason: string;
+  readonly message: string;
+}
+
+const scheduled = z
+  .object({ [BRANCH_ENI]: field.units.optional(), [WINDOWS_ADDRESS]: field.units.optional() })
+  .nullish();
+
+function unmet(by: string, all: z.output<typeof field.conditions>, ...types: string[]): Statement | undefined {
+  const found = types.flatMap(
+    (wanted) => all?.find(({ type, status }) => type === wanted && status !== "True") ?? [],
+  )[0];
+  return found && { by, reason: found.reason || `Not${found.type}`, message: found.message ?? "" };
+}
+
+const waiting = z.object({ reason: text, message: text }).nullish();
+const statuses = z.array(z.object({ state: z.object({ waiting }).nullish() })).nullish();
+const container = z.object({ resources: z.object({ requests: scheduled, limits: scheduled }).nullish() });
+
+const podEvidence = z
+  .object({
+    spec: z.object({ containers: z.array(container).nullish() }),
+    status: z
+      .object({ conditions: field.conditions, containerStatuses: statuses, initContainerStatuses: statuses })
+      .nullish(),
+  })
+  .transform(({ spec, status }) => ({
+    /** Why it is not scheduled. */
+    unscheduled: unmet("scheduler", status?.conditions, "PodScheduled"),
+    /** One for each container that waits. */
+    containers: [...(status?.initContainerStatuses ?? NONE), ...(status?.containerStatuses ?? NONE)].flatMap(
+      ({ state }) =>
+        state?.waiting
+          ? { by: "kubelet", reason: state.waiting.reason ?? "", message: state.waiting.message ?? "" }
+          : [],
+    ),
+    /** After a restart of its node, a pod is Running even while it gets no new sandbox. */
+    lacksSandbox: unmet("kubelet", status?.conditions, "PodReadyToStartContainers") !== undefined,
+    // The resource controller's webhook adds its resource to one container.
+    asks: Object.assign(
+      {},
+      ...(spec.containers ?? NONE).flatMap(({ resources }) => [resources?.limits, resources?.requests]),
+    ) as Scheduled,
+  }));
+
+const nodeEvidence = z
+  .object({
+    spec: z.object({ podCIDR: text }).nullish(),
+    status: z.object({ allocatable: scheduled, conditions: field.conditions }).nullish(),
+  })
+  .transform(({ spec, status }) => ({
+    offers: status?.allocatable ?? {},
+    podRange: spec?.podCIDR ?? undefined,
+    notReady: unmet("node", status?.conditions, "Ready"),
+  }));
+
+/** The nodes that can reach a volume. */
+const volumeEvidence: z.ZodType<Placement> = z
+  .object({ spec: z.object({ nodeAffinity: z.object({ required: field.nodeSelector.nullish() }).nullish() }) })
+  .transform(({ spec }) => ({
+    nodeSelector: field.NO_LABELS,
+    terms: spec.nodeAffinity?.required?.nodeSelectorTerms ?? NONE,
+    tolerations: NONE,
+  }));
+
+const nodeClaimEvidence = z
+  .object({
+    metadata: z.object({ name: z.string() }),
+    spec: z.object({ startupTaints: z.array(field.taint).nullish() }).nullish(),
+    status: z.object({ nodeName: text, conditions: field.conditions }).nullish(),
+  })
+  .transform(({ metadata: { name }, spec, status }) => ({
+    name,
+    nodeName: status?.nodeName ?? undefined,
+    startupTaints: spec?.startupTaints ?? NONE,
+    /** The first step of its launch that is not done. */
+    unfinished: unmet(`NodeClaim ${name}`, status?.conditions, "Launched", "Registered", "Initialized"),
+  }));
+
+const leaseEvidence = z
+  .object({
+    metadata: z.object({ namespace: text }),
+    spec: z.object({ holderIdentity: text, renewTime: text, leaseDurationSeconds: z.number().nullish() }),
+  })
+  .transform(({ metadata, spec }) => ({
+    namespace: metadata.namespace ?? "",
+    heldUntil: spec.holderIdentity ? epochMs(spec.renewTime) + (spec.leaseDurationSeconds ?? 0) * 1000 : 0,
+  }));
+
+const reference = z.object({ kind: z.string(), namespace: text, name: z.string(), uid: text }).nullish();
+const source = z.object({ component: text }).nullish();
+
+/** Events of type Normal that say why something still waits. */
+const TELLING = /^(Nominated|NotTriggerScaleUp|TriggeredScaleUp|ExternalProvisioning|FailedBinding|Pulling)$/;
+
+/** An Event of either API group. Undefined for one that tells nothing. */
+const eventEvidence = z
+  .object({
+    metadata: z.object({ namespace: text, creationTimestamp: text }),
+    ...{ type: text, reason: z.string(), eventTime: text, series: z.object({ lastObservedTime: text }).nullish() },
+    ...{ involvedObject: reference, message: text, lastTimestamp: text, source, reportingComponent: text },
+    ...{ regarding: reference, note: text, deprecatedLastTimestamp: text, reportingController: text },
+  })
+  .transform((raw) => {
+    const about = raw.involvedObject ?? raw.regarding;
+    if (!about || (raw.type === "Normal" && !TELLING.test(raw.reason))) return undefined;
+    const namespace =
+      /^(Pod|PersistentVolumeClaim)$/.test(about.kind) && (about.namespace || raw.metadata.namespace || "default");
+    const last = raw.series?.lastObservedTime ?? raw.lastTimestamp ?? raw.deprecatedLastTimestamp;
+    const by = raw.source?.component || raw.reportingComponent || raw.reportingController || "Event";
+    return {
+      about: `${about.kind} ${keyOf({ namespace: namespace || "", name: about.name })}`,
+      uid: about.uid ?? "",
+      at: epochMs(last ?? raw.eventTime ?? raw.metadata.creationTimestamp),
+      // A provisioner adds its pod's name and an id.
+      by: by === "default-scheduler" ? "scheduler" : (by.split("_")[0] ?? by),
+      reason: raw.reason,
+      message: raw.message ?? raw.note ?? "",
+    };
+  });
+
+export type Event = NonNullable<z.output<typeof eventEvidence>>;
+
+const SILENT_POD = podEvidence.parse({ spec: {} });
+const SILENT_NODE = nodeEvidence.parse({});
 
 /** What a cluster shows beyond the view. No rule reads it, so the server's cache does not hold it. */
 export class Evidence {
   readonly volumes = new Map<string, Placement>();
-  readonly nodeClaims = new Map<string, read.NodeClaimEvidence>();
+  readonly nodeClaims = new Map<string, z.output<typeof nodeClaimEvidence>>();
   /** By node, those that its NodeClaim declares. */
   readonly startupTaints = new Map<string | undefined, readonly Taint[]>();
-  readonly leases: read.Lease[] = [];
-  readonly #pods = new Map<string, read.PodEvidence>();
-  readonly #nodes = new Map<string, read.NodeEvidence>();
-  readonly #events = new Map<string, read.Event[]>();
+  readonly leases: z.output<typeof leaseEvidence>[] = [];
+  readonly #pods = new Map<string, typeof SILENT_POD>();
+  readonly #nodes = new Map<string, typeof SILENT_NODE>();
+  readonly #events = new Map<string, Event[]>();
 
   /** Whether it found something in the object. What it cannot read says nothing. */
   add({ group, kind, namespace, name, value }: Omit<Manifest, "file" | "outline">): boolean {
     const key = keyOf({ namespace, name });
-    const keep = <T>(found: T | undefined, put: (found: T) => unknown): boolean => {
+    const keep = <T>(reader: z.ZodType<T | undefined>, put: (found: T) => unknown): boolean => {
+      const found = reader.safeParse(value).data;
       if (found !== undefined) put(found);
       return found !== undefined;
     };
     switch (`${group}/${kind}`) {
       case "/Pod":
-        return keep(read.podEvidence.safeParse(value).data, (pod) => this.#pods.set(key, pod));
+        return keep(podEvidence, (pod) => this.#pods.set(key, pod));
       case "/Node":
-        return keep(read.nodeEvidence.safeParse(value).data, (node) => this.#nodes.set(key, node));
+        return keep(nodeEvidence, (node) => this.#nodes.set(key, node));
       case "/PersistentVolume":
-        return keep(read.volumeEvidence.safeParse(value).data, (reach) => this.volumes.set(key, reach));
+        return keep(volumeEvidence, (reach) => this.volumes.set(key, reach));
       case "karpenter.sh/NodeClaim":
-        return keep(read.nodeClaimEvidence.safeParse(value).data, (claim) => {
+        return keep(nodeClaimEvidence, (claim) => {
           this.nodeClaims.set(key, claim);
           this.startupTaints.set(claim.nodeName, claim.startupTaints);
         });
       case "coordination.k8s.io/Lease":
-        return name === NAME && keep(read.leaseEvidence.safeParse(value).data, (lease) => this.leases.push(lease));
+        return name === NAME && keep(leaseEvidence, (lease) => this.leases.push(lease));
       case "/Event":
       case "events.k8s.io/Event":
-        return keep(read.eventEvidence.safeParse(value).data, (event) => {
+        return keep(eventEvidence, (event) => {
           this.#events.get(event.about)?.push(event) ?? this.#events.set(event.about, [event]);
         });
       default:
@@ -49,16 +183,16 @@ export class Evidence {
     }
   }
 
-  ofPod(pod: Meta): read.PodEvidence {
+  ofPod(pod: Meta): typeof SILENT_POD {
     return this.#pods.get(keyOf(pod)) ?? SILENT_POD;
   }
 
-  ofNode({ name }: Meta): read.NodeEvidence {
+  ofNode({ name }: Meta): typeof SILENT_NODE {
     return this.#nodes.get(name) ?? SILENT_NODE;
   }
 
   /** The newest first, without those of an earlier object of that name. */
-  eventsOf(kind: string, object: Pick<Meta, "namespace" | "name" | "uid">): read.Event[] {
+  eventsOf(kind: string, object: Pick<Meta, "namespace" | "name" | "uid">): Event[] {
     return (this.#events.get(`${kind} ${keyOf(object)}`) ?? NONE)
       .filter(({ uid }) => !uid || !object.uid || uid === object.uid)
       .sort((a, b) => b.at - a.at);

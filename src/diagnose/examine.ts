@@ -1,22 +1,117 @@
 import { modeOf } from "../cluster/facts.ts";
-import type { Finding } from "../cluster/finding.ts";
+import { type Finding, subjectOf } from "../cluster/finding.ts";
 import type { Config } from "../config/schema.ts";
 import { Engine } from "../engine/engine.ts";
-import type { Pod } from "../objects/pod.ts";
+import { modeFor } from "../engine/modes.ts";
+import { needOf } from "../ledger/needs.ts";
+import type { Meta } from "../objects/fields.ts";
+import { classNameOf } from "../objects/karpenter.ts";
+import type { Kind } from "../objects/kinds.ts";
+import { isTerminal, type Pod } from "../objects/pod.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { shellWord } from "../plumbing/text.ts";
 import { RULE_NAMES } from "../rules/index.ts";
+import type { Decisions } from "../rules/rule.ts";
 import { STEERING } from "../steering/new-pod.ts";
 import type { Cluster } from "../store/view.ts";
-import { nodesOf } from "./cause.ts";
-import { CAUSES, causeOf, sceneOf } from "./causes/index.ts";
+import { nodesOf, type Scene, saidOf, waits } from "./cause.ts";
+import { CAUSES, causeOf, sceneOf, whyWaiting } from "./causes/index.ts";
 import { noCarrier } from "./causes/own-marks.ts";
-import type { Evidence } from "./evidence.ts";
-import { isTroubled, reportOnNode, worstFirst } from "./nodes.ts";
-import { blindRules, notesOn } from "./notes.ts";
-import { judgePools } from "./pools.ts";
-import type { Report, Unread, Waiting, WaitingPod } from "./report.ts";
-import { waitingPods } from "./waiting.ts";
+import type { Evidence, Statement } from "./evidence.ts";
+import { isTroubled, type NodeReport, reportOnNode, worstFirst } from "./nodes.ts";
+import { blindRules, notesOn, type Unread } from "./notes.ts";
+
+export interface Waiting {
+  readonly pod: Pod;
+  /** Undefined if its cause is none of ours. */
+  readonly finding: Finding | undefined;
+  readonly said: readonly Statement[];
+  /** Such as `Deployment/web`. */
+  readonly workload: string | null;
+  /** Since its binding, else its creation. Null if it shows neither time. */
+  readonly waitedSeconds: number | null;
+}
+
+export interface WaitingPod extends Waiting {
+  readonly finding: Finding;
+}
+
+export interface Report {
+  readonly healthy: boolean;
+  /** False if the account may not list something without which pods or causes are missed. */
+  readonly complete: boolean;
+  readonly pods: number;
+  readonly stuckAfterSeconds: number;
+  readonly stuckPods: readonly WaitingPod[];
+  /** They lack something too, but have not waited long enough to count. */
+  readonly startingPods: readonly WaitingPod[];
+  /** They wait for a cause that is none of ours, however briefly. */
+  readonly otherPods: readonly Waiting[];
+  readonly conflicts: readonly Finding[];
+  readonly warnings: readonly Finding[];
+  /** Those with stuck pods or problems first, then the fullest. */
+  readonly nodes: readonly NodeReport[];
+  /** What the report cannot speak for. */
+  readonly notes: readonly string[];
+}
+
+function workloadOf({ owner, labels }: Pod): string | null {
+  if (!owner) return null;
+  const suffix = `-${labels["pod-template-hash"]}`;
+  const isDeployments = owner.kind === "ReplicaSet" && owner.name.endsWith(suffix);
+  return isDeployments ? `Deployment/${owner.name.slice(0, -suffix.length)}` : `${owner.kind}/${owner.name}`;
+}
+
+/** Each of the pods that waits, by name, with its cause where one is found. */
+function waitingPods(pods: readonly Pod[], scene: Scene): Waiting[] {
+  const found = pods.flatMap((pod): Waiting | [] => {
+    const isListed = waits(pod, scene.evidence);
+    const hasLostNode = !!pod.nodeName && !isTerminal(pod) && !scene.view.get("Node", pod.nodeName);
+    const finding = isListed || hasLostNode ? whyWaiting(pod, scene) : undefined;
+    if (!isListed && !finding) return [];
+    const since = pod.boundAt || pod.createdAt;
+    const waitedSeconds = since ? Math.max(0, Math.floor((scene.now - since) / 1000)) : null;
+    return { pod, finding, said: saidOf(pod, scene), workload: workloadOf(pod), waitedSeconds };
+  });
+  // A companion that finds no room is reported through its workload, unless it lacks a disk of its own.
+  const owing = new Set(
+    found.flatMap(({ pod, finding }) => (finding?.rule === "companion-slots" && pod.nodeName) || []),
+  );
+  const isSpokenFor = ({ pod, finding }: Waiting): boolean =>
+    !pod.nodeName &&
+    owing.has(pod.targetNode ?? "") &&
+    !!needOf(pod, scene).serves &&
+    !finding?.rule.endsWith("-disks");
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  return found
+    .filter((each) => !isSpokenFor(each))
+    .sort((a, b) => compare(a.pod.namespace, b.pod.namespace) || compare(a.pod.name, b.pod.name));
+}
+
+/** Judges every class and pool as if it were new: as an update, a conflict that is no worse would pass. */
+function judgePools(scene: Scene): Pick<Report, "conflicts" | "warnings"> {
+  const judge = (kind: Kind, object: Meta, decide: (rule: Decisions) => readonly Finding[] | undefined): Finding[] =>
+    scene.engine.rules
+      .filter(({ name }) => !object.deleting && modeFor(name, object, scene) !== "off")
+      .flatMap(({ name, decides }) =>
+        (decide(decides) ?? []).map((finding) => ({ ...finding, rule: name, subject: subjectOf(kind, object) })),
+      );
+  const isDenial = ({ level }: Finding): boolean => level === "denied";
+  const ofClasses = [...scene.view.list("EC2NodeClass")].flatMap((object) =>
+    judge("EC2NodeClass", object, (rule) => rule.nodeClass?.({ object, previous: undefined }, scene)),
+  );
+  const deniedClasses = new Set(ofClasses.filter(isDenial).map(({ subject }) => subject?.name));
+  const ofPools = [...scene.view.list("NodePool")].flatMap((object) => {
+    const findings = judge("NodePool", object, (rule) => rule.nodePool?.({ object, previous: undefined }, scene));
+    // A class is denied once for each pool that it conflicts with.
+    return findings.filter((each) => !isDenial(each) || !deniedClasses.has(classNameOf(object)));
+  });
+  const all = [...ofClasses, ...ofPools];
+  // A warning that names its pool comes from the class too. One that names none is about this object alone.
+  const about = ({ code, facts, subject }: Finding): string => JSON.stringify([code, facts, facts.nodePool ?? subject]);
+  const warnings = new Map(all.filter(({ level }) => level === "warned").map((each) => [about(each), each]));
+  return { conflicts: all.filter(isDenial), warnings: [...warnings.values()] };
+}
 
 export interface Examination {
   readonly cluster: Cluster;
@@ -53,15 +148,11 @@ function inContext(finding: Finding, context: string | undefined): Finding {
   return { ...finding, fixes };
 }
 
-/** Asks the server's rules about every node, pod, class and pool, and then the evidence about what they leave open. */
+/** Asks every cause about each node and pod, and the rules about each class and pool. */
 export function examine(examination: Examination): Report {
   const { cluster, config, now, evidence, unread = new Map(), isWanted, strict, context, onProgress } = examination;
-  const engine = new Engine({
-    steering: STEERING,
-    cluster,
-    config: enforcing(config, blindRules(unread)),
-    clock: () => now,
-  });
+  const blind = blindRules(unread);
+  const engine = new Engine({ steering: STEERING, cluster, config: enforcing(config, blind), clock: () => now });
   // A carrier may be among the pods that were not read.
   const scene = sceneOf(engine, unread.has("pods") ? CAUSES.filter((cause) => cause !== noCarrier) : CAUSES, evidence);
   for (const [position, node] of nodesOf(scene).entries()) {
@@ -89,11 +180,11 @@ export function examine(examination: Examination): Report {
     .filter(({ name }) => !isWanted || concerned.has(name))
     .map((node) => reportOnNode(node, stuckOn.get(node.name)?.length ?? 0, !unread.has("pods"), scene))
     .map((node) => ({ ...node, problems: node.problems.map((problem) => inContext(problem, context)) }));
-  const { conflicts, warnings } = isWanted ? { conflicts: [], warnings: [] } : judgePools(engine);
+  const { conflicts, warnings } = isWanted ? { conflicts: [], warnings: [] } : judgePools(scene);
   return {
     healthy:
       stuckPods.length + conflicts.length === 0 && !nodes.some(isTroubled) && !(strict && otherPods.some(isLong)),
-    complete: !unread.has("pods") && !unread.has("nodes") && blindRules(unread).length === 0,
+    complete: !unread.has("pods") && !unread.has("nodes") && blind.length === 0,
     pods: pods.length,
     stuckAfterSeconds: afterSeconds,
     stuckPods,

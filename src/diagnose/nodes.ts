@@ -1,15 +1,44 @@
+import type { Finding } from "../cluster/finding.ts";
 import { entriesOf, type Ledger } from "../ledger/ledger.ts";
 import { type Entry, sum } from "../ledger/resources.ts";
 import { isSupply } from "../ledger/storage.ts";
 import { INSTANCE_TYPE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
-import type { Scene } from "./cause.ts";
-import { isConnected, podsOn } from "./cause.ts";
+import { isConnected, podsOn, type Scene } from "./cause.ts";
 import { isDeniedAddress } from "./causes/addresses.ts";
 import { problemsOf } from "./causes/index.ts";
 import { takenOn } from "./causes/scheduled-addresses.ts";
-import { WINDOWS_ADDRESS } from "./evidence-readers.ts";
-import type { NodeReport, Slots } from "./report.ts";
+import { WINDOWS_ADDRESS } from "./evidence.ts";
+
+/** `used + owed + kept + free + withoutAddress = total + over`. */
+export interface Slots {
+  readonly total: number;
+  readonly used: number;
+  readonly owed: number;
+  /** For daemons to come, and for pods whose disk is here. */
+  readonly kept: number;
+  readonly free: number;
+  /** Empty slots that no address is left for. */
+  readonly withoutAddress: number;
+  /** How far the node is overdrawn. */
+  readonly over: number;
+  /** How many of the used slots hold a pod that no address is left for. */
+  readonly usedWithoutAddress: number;
+}
+
+export interface NodeReport {
+  readonly name: string;
+  readonly instanceType: string | null;
+  readonly ready: boolean;
+  /** Null until the kubelet reports how many pods it takes, or if not all pods could be read. */
+  readonly slots: Slots | null;
+  /** Null if unknown or unlimited. */
+  readonly addresses: number | null;
+  /** What its ledger holds beside slots and addresses. */
+  readonly resources: readonly Entry[];
+  readonly stuckPods: number;
+  readonly problems: readonly Finding[];
+}
 
 /** The addresses that the node can still give, and how many of its pods go without. The evidence outranks the ledger. */
 function addressesLeft(ledger: Ledger, scene: Scene): { left: number; without: number } {

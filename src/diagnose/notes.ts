@@ -6,8 +6,10 @@ import { counted, quote } from "../plumbing/text.ts";
 import { RULE_NAMES } from "../rules/index.ts";
 import { first } from "../store/view.ts";
 import { nodesOf, type Scene, someOf } from "./cause.ts";
-import { WINDOWS_ADDRESS } from "./evidence-readers.ts";
-import type { Unread } from "./report.ts";
+import { WINDOWS_ADDRESS } from "./evidence.ts";
+
+/** What the account may not list, by plural. The value is the one namespace in which it may, if there is one. */
+export type Unread = ReadonlyMap<string, string | undefined>;
 
 const OF_VOLUMES = ["nodes", "persistentvolumeclaims", "persistentvolumes", "storageclasses"];
 

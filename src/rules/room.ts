@@ -1,14 +1,18 @@
+import { AUTOSCALER_READS } from "../cluster/autoscalers.ts";
 import { isDueOn } from "../cluster/daemons.ts";
 import { driversOf } from "../cluster/drivers/installed.ts";
 import type { Facts } from "../cluster/facts.ts";
 import { type Finding, noted, refused, subjectOf } from "../cluster/finding.ts";
 import { isPlaceholder, isSureCompanion } from "../ledger/companions.ts";
 import { mayBeLaunchedFor } from "../ledger/hidden.ts";
-import { rowOf } from "../ledger/ledger.ts";
+import { LEDGER_READS, rowOf } from "../ledger/ledger.ts";
 import { type Footprint, figure, type Resource, shortfalls } from "../ledger/resources.ts";
 import { unshared, withCompanions } from "../ledger/tally.ts";
 import { SYSTEM_CRITICAL } from "../objects/pod.ts";
 import type { Binding, Context } from "./rule.ts";
+
+/** What a rule reads to weigh the room on nodes, and on those that could be launched. */
+export const ROOM_READS = [...LEDGER_READS, ...AUTOSCALER_READS, "NodePool", "EC2NodeClass", "NodeClass"] as const;
 
 /** How long a pod is refused when nothing steers it elsewhere. */
 export const DEADLINE_MS = 60_000;

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { configSchema } from "../../src/engine/config.ts";
 import { Compactor } from "../../src/kube/compact.ts";
 import { KINDS } from "../../src/objects/kinds.ts";
-import { keysRead } from "../../src/rules/keys-read.ts";
+import { keysRead } from "../../src/rules/index.ts";
 import { pod } from "../support/world.ts";
 
 test("the cache keeps what rules and drivers read of a pod, and no other label or annotation", () => {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { BAR_CELLS, barOf } from "../../src/commands/doctor/bar.ts";
-import { Progress } from "../../src/commands/doctor/progress.ts";
+import { progressOn } from "../../src/commands/doctor/command.ts";
+import { BAR_CELLS, barOf } from "../../src/commands/doctor/page.ts";
 import { causes, creating, event, old, palette, reportOn, text, unschedulable } from "../support/doctor.ts";
 import * as w from "../support/world.ts";
 
@@ -135,7 +135,7 @@ test("a name cannot control the terminal", () => {
 test("progress is silent until the work has turned out long", () => {
   const written = [];
   let now = 0;
-  const progress = new Progress({ write: (line) => written.push(line) }, () => now);
+  const progress = progressOn({ write: (line) => written.push(line) }, () => now);
   for (now of [0, 1999, 2000, 2001, 4000]) progress.update(`at ${now}`);
   expect(written).toEqual(["at 2000\n", "at 4000\n"]);
 });

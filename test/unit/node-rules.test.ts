@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { textOf } from "../../src/cluster/finding.ts";
 import { HOLD } from "../../src/objects/mark-keys.ts";
 import { shellWord } from "../../src/plumbing/text.ts";
-import { parseDuration } from "../../src/rules/lost-disks/lost-disk.ts";
+import { parseDuration } from "../../src/rules/lost-disks/rule.ts";
 import { holdPatch } from "../../src/steering/hold.ts";
 import {
   ago,

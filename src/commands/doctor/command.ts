@@ -1,19 +1,69 @@
+import { selects } from "../../cluster/matching.ts";
 import { type CniFlags, withCniFlags } from "../../config/capacity.ts";
 import type { Config } from "../../config/schema.ts";
 import { Evidence } from "../../diagnose/evidence.ts";
-import { examine } from "../../diagnose/examine.ts";
-import type { Report } from "../../diagnose/report.ts";
+import { examine, type Report } from "../../diagnose/examine.ts";
 import { loadConfig } from "../../engine/config.ts";
 import type { Manifest } from "../../input/manifest.ts";
+import { keyOf, NO_LABELS, NONE } from "../../objects/fields.ts";
+import type { Expression } from "../../objects/labels.ts";
+import type { Pod } from "../../objects/pod.ts";
 import { InputError } from "../../plumbing/errors.ts";
 import { quote } from "../../plumbing/text.ts";
 import { paletteFor, print } from "../terminal.ts";
 import { renderJson } from "./json.ts";
-import { Progress } from "./progress.ts";
-import { Saver } from "./save.ts";
-import { selectionOf } from "./selection.ts";
+import { saverFor, writeSnapshot } from "./save.ts";
 import { readFiles, readLive } from "./sources.ts";
 import { renderText } from "./text.ts";
+
+const QUIET_MS = 2000;
+
+/** Says what is being done, once the work has turned out long. A terminal gets one line, and a log one every 2 s. */
+export function progressOn(stream: Parameters<typeof print>[0], clock: () => number = Date.now) {
+  let [dueAt, last, isShown] = [clock() + QUIET_MS, "", false];
+  return {
+    /** Without `text`, repeats the last. */
+    update(text = last): void {
+      last = text;
+      if (!text || clock() < dueAt) return;
+      dueAt = clock() + (stream.isTTY ? 100 : QUIET_MS);
+      isShown = true;
+      stream.write(stream.isTTY ? `\r${text}\x1b[K` : `${text}\n`);
+    },
+    end(): void {
+      if (isShown && stream.isTTY) stream.write("\r\x1b[K");
+    },
+  };
+}
+
+const REQUIREMENT = /^(!?) ?([\w./-]+)(?: ?(!=|==?) ?([\w.-]*)| (in|notin) ?\(([\w., -]*)\))?$/;
+
+function expressionOf(written: string): Expression {
+  const [, absent, key, sign, value = "", word, list = ""] = REQUIREMENT.exec(written.trim()) ?? [];
+  if (key === undefined || (absent && (sign || word))) {
+    throw new InputError(`--selector: ${quote(written.trim())} is not a requirement such as app=web or tier in (a,b)`);
+  }
+  if (!sign && !word) return { key, operator: absent ? "DoesNotExist" : "Exists" };
+  const values = sign ? [value] : list.split(",").map((each) => each.trim());
+  return { key, operator: sign === "!=" || word === "notin" ? "NotIn" : "In", values };
+}
+
+/** Which pods the report is about. Undefined for all. The others are still counted on their nodes. */
+function selectionOf(
+  pod: string | undefined,
+  { namespace, selector }: DoctorFlags,
+): ((pod: Pod) => boolean) | undefined {
+  if (!pod && !namespace && !selector) return undefined;
+  const matchExpressions = selector
+    ?.replace(/\s+/g, " ")
+    .split(/,(?![^(]*\))/)
+    .map(expressionOf);
+  const labelled = { nodeSelector: NO_LABELS, terms: selector ? [{ matchExpressions }] : NONE, tolerations: NONE };
+  return (each) =>
+    (!namespace || each.namespace === namespace) &&
+    (!pod || [each.name, keyOf(each), `pod/${each.name}`, `pods/${each.name}`].includes(pod)) &&
+    selects(labelled, { name: each.name, labels: each.labels, taints: NONE });
+}
 
 export interface DoctorFlags extends CniFlags {
   readonly kubeconfig?: string;
@@ -46,24 +96,26 @@ function timeOf(at: string): number {
 }
 
 async function reportFor(pod: string | undefined, flags: DoctorFlags): Promise<Report> {
-  const { kubeconfig, context, namespace, selector, snapshot, save, strict } = flags;
+  const { kubeconfig, context, namespace, snapshot, save, strict } = flags;
   const config = configFor(flags);
-  const isWanted = selectionOf({ pod, namespace, selector });
+  const isWanted = selectionOf(pod, flags);
   // Taken before the reading, or a slow one would make a pod that was starting look old.
   const now = flags.at === undefined ? Date.now() : timeOf(flags.at);
-  const [evidence, saver] = [new Evidence(), new Saver(config)];
+  const [evidence, lineOf] = [new Evidence(), saverFor(config)];
+  const lines: string[] = [];
   const onObject = (object: Manifest): void => {
     evidence.add(object);
-    if (save !== undefined) saver.add(object);
+    const line = save !== undefined && lineOf(object);
+    if (line) lines.push(line);
   };
-  const progress = new Progress(process.stderr);
+  const progress = progressOn(process.stderr);
   const whileWaiting = setInterval(() => progress.update(), 500);
   try {
     const onList = (plural: string, count: number): void => progress.update(`Listing ${plural}: ${count}`);
     const { cluster, unread } = snapshot
       ? await readFiles(snapshot, onObject)
       : await readLive({ kubeconfig, context, namespace, config, onObject, onProgress: onList });
-    if (save !== undefined) saver.write(save);
+    if (save !== undefined) writeSnapshot(save, lines);
     if (pod && ![...cluster.view.list("Pod")].some((each) => isWanted?.(each))) {
       throw new InputError(`there is no pod ${quote(pod)}${namespace ? ` in namespace ${quote(namespace)}` : ""}`);
     }

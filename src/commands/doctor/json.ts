@@ -1,14 +1,9 @@
 import { type Finding, textOf, textOfFix } from "../../cluster/finding.ts";
-import type { Report, Waiting, WaitingPod } from "../../diagnose/report.ts";
+import type { Report, Waiting, WaitingPod } from "../../diagnose/examine.ts";
 import { isSupply, type Supply } from "../../ledger/storage.ts";
 
-function details({ code, facts, fixes }: Finding): object {
-  return { code, facts, fixes };
-}
-
-function explanation(finding: Finding): object {
-  const { code, message, fixes } = finding;
-  return { cause: code, message, fix: fixes.map(textOfFix).join(" ; "), ...details(finding) };
+function explanation({ code, message, facts, fixes }: Finding): object {
+  return { cause: code, message, fix: fixes.map(textOfFix).join(" ; "), code, facts, fixes };
 }
 
 function ofWaiting({ pod: { namespace, name, nodeName }, waitedSeconds, workload, said }: Waiting): object {
@@ -25,8 +20,8 @@ function ofOther(waiting: Waiting): object {
 }
 
 function ofPool(finding: Finding): object {
-  const { subject, rule } = finding;
-  return { kind: subject?.kind, name: subject?.name, rule, message: textOf(finding), ...details(finding) };
+  const { subject, rule, code, facts, fixes } = finding;
+  return { kind: subject?.kind, name: subject?.name, rule, message: textOf(finding), code, facts, fixes };
 }
 
 function ofSupply({ className, used, pending, left, largest, disks }: Supply): object {

@@ -6,7 +6,7 @@ import { readUserData } from "../../ec2/user-data.ts";
 import { type Fields, fileError, isFields } from "../../input/document.ts";
 import { type Manifest, viewKindOf } from "../../input/manifest.ts";
 import { KINDS } from "../../objects/kinds.ts";
-import { keysRead } from "../../rules/keys-read.ts";
+import { keysRead } from "../../rules/index.ts";
 
 /** `value`, such that whatever is read of it is copied into `copy`. So what is saved cannot drift from what is read. */
 function recording(value: object, copy: Record<string, unknown>): object {
@@ -77,32 +77,24 @@ function entriesRead(config: Config): (key: string, value: unknown) => unknown {
   };
 }
 
-/** Gathers a snapshot of the fields that `doctor` reads, and of no others. */
-export class Saver {
-  readonly #lines: string[] = [];
-  readonly #replacer: (key: string, value: unknown) => unknown;
-
-  constructor(config: Config) {
-    this.#replacer = entriesRead(config);
-  }
-
-  add(manifest: Manifest): void {
+/** The object as a line of a snapshot, with the fields that `doctor` reads and no others. Undefined if it reads none. */
+export function saverFor(config: Config): (manifest: Manifest) => string | undefined {
+  const replacer = entriesRead(config);
+  return (manifest) => {
     const { name, value } = manifest;
     const copy: Record<string, unknown> = { apiVersion: value.apiVersion, kind: value.kind, metadata: { name } };
     const recorded = { ...manifest, value: recording(structuredClone(value), copy) as Fields };
     const kind = viewKindOf(manifest);
     const isInView = kind !== undefined && KINDS[kind].schema.safeParse(recorded.value).success;
     const isEvidence = new Evidence().add(recorded);
-    if (kind ? isInView : isEvidence) this.#lines.push(JSON.stringify(copy, this.#replacer));
-  }
+    return (kind ? isInView : isEvidence) ? JSON.stringify(copy, replacer) : undefined;
+  };
+}
 
-  write(file: string): void {
-    try {
-      writeFileSync(file, `{"apiVersion":"v1","kind":"List","items":[\n${this.#lines.join(",\n")}\n]}\n`, {
-        mode: 0o600,
-      });
-    } catch (error) {
-      throw fileError(file, error);
-    }
+export function writeSnapshot(file: string, lines: readonly string[]): void {
+  try {
+    writeFileSync(file, `{"apiVersion":"v1","kind":"List","items":[\n${lines.join(",\n")}\n]}\n`, { mode: 0o600 });
+  } catch (error) {
+    throw fileError(file, error);
   }
 }

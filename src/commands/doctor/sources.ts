@@ -1,5 +1,5 @@
 import type { Config } from "../../config/schema.ts";
-import type { Unread } from "../../diagnose/report.ts";
+import type { Unread } from "../../diagnose/notes.ts";
 import { fieldsOf, readStream } from "../../input/document.ts";
 import { Input } from "../../input/input.ts";
 import { snapshotOf } from "../../input/load.ts";

@@ -1,12 +1,11 @@
 import { asChoice, type Finding, type Fix, textOf } from "../../cluster/finding.ts";
 import { causeOf } from "../../diagnose/causes/index.ts";
-import type { Report, Waiting } from "../../diagnose/report.ts";
+import type { Report, Waiting } from "../../diagnose/examine.ts";
 import { keyOf } from "../../objects/fields.ts";
 import { groupsOf } from "../../plumbing/groups.ts";
 import { age, counted, quote } from "../../plumbing/text.ts";
 import { printable } from "../terminal.ts";
-import { MOST_ROWS, nodeTable } from "./node-table.ts";
-import { capped, type Page, paragraph } from "./page.ts";
+import { capped, MOST_ROWS, nodeTable, type Page, paragraph } from "./page.ts";
 
 const MOST_GROUPS = 5;
 const MOST_OTHER_GROUPS = 20;

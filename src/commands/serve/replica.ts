@@ -1,14 +1,12 @@
 import { networkInterfaces } from "node:os";
-import { lostDisk } from "../../diagnose/causes/disks.ts";
 import { exportReservations, importReservations } from "../../engine/handover.ts";
 import type { Api } from "../../kube/api.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { type Clock, SYSTEM_CLOCK } from "../../plumbing/clock.ts";
-import { evictions } from "../../repairs/eviction.ts";
-import { LostClaims } from "../../repairs/lost-claims.ts";
+import { lostClaims } from "../../repairs/lost-claims.ts";
 import { missingCompanions } from "../../repairs/missing-companions.ts";
 import type { RepairOptions } from "../../repairs/stranded.ts";
-import { strandedReports, unplacedReports } from "../../repairs/stranded.ts";
+import { evictions, strandedReports, unplacedReports } from "../../repairs/stranded.ts";
 import { companionSlots } from "../../rules/companion-slots/rule.ts";
 import { lostDisks } from "../../rules/lost-disks/rule.ts";
 import { Election } from "../../server/leader/election.ts";
@@ -41,7 +39,7 @@ export class Controllers {
   readonly expected: ExpectedPods;
   readonly #nodes: NodeChanges;
   readonly #reports: ReturnType<typeof strandedReports>;
-  readonly #claims: LostClaims | undefined;
+  readonly #claims: ReturnType<typeof lostClaims> | undefined;
   readonly #missing: ReturnType<typeof missingCompanions> | undefined;
   readonly #reconcilers: readonly Reconciler[];
 
@@ -50,7 +48,7 @@ export class Controllers {
     this.#nodes = new NodeChanges(engine, clock);
     const options = { ...given, nodes: this.#nodes, writes: new OwnWrites(api) };
     this.#reports = strandedReports(options);
-    this.#claims = engine.rules.includes(lostDisks) ? new LostClaims(options) : undefined;
+    this.#claims = engine.rules.includes(lostDisks) ? lostClaims(options) : undefined;
     this.#missing = engine.rules.includes(companionSlots) ? missingCompanions(options) : undefined;
     const controllers = [
       leftovers(options),
@@ -73,10 +71,9 @@ export class Controllers {
   }
 
   counts(): Counts {
-    const lost = this.#claims?.stranded() ?? [];
     return {
       slotsOwed: this.#reports.slotsOwed(),
-      stranded: [...this.#reports.codes(), ...lost.map(() => lostDisk.code)],
+      stranded: [...this.#reports.codes(), ...(this.#claims?.codes() ?? [])],
       missingCompanions: this.#missing?.byDriver,
     };
   }

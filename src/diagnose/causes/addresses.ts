@@ -1,5 +1,5 @@
-import type { Finding } from "../../cluster/finding.ts";
-import { advice } from "../../cluster/finding.ts";
+import type { Facts } from "../../cluster/facts.ts";
+import { advice, type Finding } from "../../cluster/finding.ts";
 import { addressesOfNode, cniOfNode, type NodeAddresses, typeOfNode } from "../../cluster/pools/cni.ts";
 import { hostNetworkPodsOn } from "../../cluster/pools/templates.ts";
 import { addressArithmetic, addressCount, type Cni, isNitro, VPC_CNI_DEFAULTS } from "../../ec2/addresses.ts";
@@ -10,9 +10,26 @@ import type { Pod } from "../../objects/pod.ts";
 import { groupsBy } from "../../plumbing/groups.ts";
 import { counted, quote, shellWord } from "../../plumbing/text.ts";
 import { bothNumbers, isUsedUp } from "../../rules/node-addresses/rule.ts";
-import { addressRemedy, launcherOf, WIDER_RANGE } from "../../rules/set-up.ts";
-import type { Cause } from "../cause.ts";
-import { heard, isConnected, nodesOf, once, podsOn, type Scene, someOf } from "../cause.ts";
+import { type Cause, heard, isConnected, launcherOf, nodesOf, once, podsOn, type Scene, someOf } from "../cause.ts";
+
+const WIDER_RANGE =
+  "give each node a wider range (Cilium's ipam.operator.clusterPoolIPv4MaskSize, or the controller manager's --node-cidr-mask-size)";
+
+function moreAddresses({ type, network: { cni } }: NodeAddresses): string {
+  if (cni.mode === "overlay") return WIDER_RANGE;
+  if (cni.mode === "auto-mode" || cni.prefixDelegation || !isNitro(type)) return "use a type with more addresses";
+  return cni.mode === "cilium-eni"
+    ? "turn on prefix delegation (Cilium's eni.awsEnablePrefixDelegation)"
+    : "turn on prefix delegation (ENABLE_PREFIX_DELEGATION on aws-node)";
+}
+
+/** How to give a node as many addresses as slots, as the start of a sentence. */
+function addressRemedy(node: Node, addresses: NodeAddresses, facts: Facts): string {
+  const launcher = launcherOf(node, facts);
+  return addresses.network.cni.mode === "auto-mode"
+    ? `Auto Mode sets maxPods itself. Check the pod subnets of ${launcher}, or ${moreAddresses(addresses)}`
+    : `Lower maxPods in ${launcher}, or ${moreAddresses(addresses)}`;
+}
 
 /** The VPC CNI, Auto Mode's and Cilium in ENI mode, and EC2's own errors where one of them passes those on. */
 export const NO_VPC_ADDRESS =

@@ -1,28 +1,20 @@
 import { hasClusterAutoscaler } from "../../cluster/autoscalers.ts";
-import type { Fix } from "../../cluster/finding.ts";
-import { advice } from "../../cluster/finding.ts";
+import { advice, type Fix } from "../../cluster/finding.ts";
 import { runsOn } from "../../cluster/matching.ts";
-import type { ResolvedClaim } from "../../cluster/storage/claims.ts";
-import { claimsOf, pinnedNode, volumesOn } from "../../cluster/storage/claims.ts";
-import type { Demand } from "../../cluster/storage/classes.ts";
-import { demandsIn, freeDisks, localClasses } from "../../cluster/storage/classes.ts";
+import { claimsOf, pinnedNode, type ResolvedClaim, volumesOn } from "../../cluster/storage/claims.ts";
+import { type Demand, demandsIn, freeDisks, localClasses } from "../../cluster/storage/classes.ts";
 import { cameAfter } from "../../ledger/hidden.ts";
-import type { Storage, Supply } from "../../ledger/storage.ts";
-import { isTooLarge, storageOf, sumOf, supplyFor } from "../../ledger/storage.ts";
-import type { Placement } from "../../objects/labels.ts";
-import { INSTANCE_TYPE, NODE_POOL, SELECTED_NODE } from "../../objects/labels.ts";
+import { isTooLarge, type Storage, type Supply, storageOf, sumOf, supplyFor } from "../../ledger/storage.ts";
+import { INSTANCE_TYPE, NODE_POOL, type Placement, SELECTED_NODE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { formatSize } from "../../objects/quantity.ts";
 import { groupsBy } from "../../plumbing/groups.ts";
 import { counted, quote, shellWord } from "../../plumbing/text.ts";
-import { LARGER_DISKS, sizingOf } from "../../rules/local-disks/too-large.ts";
-import { describeDemand, factsOfDemand } from "../../rules/local-disks/wording.ts";
-import type { LostDisk } from "../../rules/lost-disks/lost-disk.ts";
-import { lostDiskOf } from "../../rules/lost-disks/lost-disk.ts";
+import { describeDemand, factsOfDemand, LARGER_DISKS, sizingOf } from "../../rules/local-disks/too-large.ts";
+import { type LostDisk, lostDiskOf } from "../../rules/lost-disks/rule.ts";
 import type { Explanation } from "../../rules/rule.ts";
-import type { Cause, Scene } from "../cause.ts";
-import { nodesOf, once } from "../cause.ts";
+import { type Cause, nodesOf, once, type Scene } from "../cause.ts";
 
 /** A StatefulSet makes a missing claim for a pod that waits, and so does the controller of ephemeral volumes. */
 function afterwards(pod: Pod, lost: readonly LostDisk[]): Fix[] {
@@ -129,12 +121,17 @@ function describe({ disks, taken }: Disks, count: number, className: string): st
   return `${needs}, and no node that it may run on has as many (${taken} of ${disks} taken in the cluster).`;
 }
 
+/** A pod with a term is kept off the nodes that lack it, so Karpenter sees that it needs another. */
+function toAddNode({ terms }: Pod, having: string, uncounted: string): string {
+  return terms.length > 0
+    ? `Add a node with ${having}. Check that a NodePool can launch such a node.`
+    : `Add a node with ${having}. Karpenter does not count ${uncounted}, and launches none for this pod.`;
+}
+
 function fixFor(pod: Pod, { disks }: Disks, pinned: Node | undefined): string {
-  if (pinned) return `It can run only on ${JSON.stringify(pinned.name)}: add or free a disk there.`;
+  if (pinned) return `It can run only on ${quote(pinned.name)}: add or free a disk there.`;
   if (disks === 0) return "Add a node with such a disk, and check that the class's provisioner runs on it.";
-  return pod.terms.length > 0
-    ? "Add a node with such a disk, or free one. Check that a NodePool can launch such a node."
-    : "Add a node with such a disk, or free one. Karpenter does not count disks, and launches none for this pod.";
+  return toAddNode(pod, "such a disk, or free one", "disks");
 }
 
 export const noFreeDisk: Cause = {
@@ -183,13 +180,6 @@ const shortageEverywhere = once((demand: Demand, placement: Placement, scene: Sc
   return shortageAmong(nodes, demand, (node) => scene.engine.ledgerOf(node).storage);
 });
 
-function fixForSpace(pod: Pod, tied: Node | undefined): string {
-  if (tied) return `It can run only on ${quote(tied.name)}: free space there, or delete its claims and the pod.`;
-  return pod.terms.length > 0
-    ? "Add a node with that much, or free some. Check that a NodePool can launch such a node."
-    : "Add a node with that much, or free some. Karpenter does not count local storage, and launches none for this pod.";
-}
-
 /** Why a waiting pod's claims are too large for what is left, of static classes or of the others. */
 function explainShortage(pod: Pod, scene: Scene, isStatic: boolean): Explanation | undefined {
   const { unbound, pinned } = claimsToBind(pod, scene);
@@ -205,11 +195,12 @@ function explainShortage(pod: Pod, scene: Scene, isStatic: boolean): Explanation
       nodes === 1
         ? `The one node that it may run on, ${quote(node.name)}, has`
         : `Of the ${counted(nodes, "node")} that it may run on, ${quote(node.name)} has the most:`;
+    const there = tied && `It can run only on ${quote(tied.name)}: free space there, or delete its claims and the pod.`;
     const freeBytes = isStatic ? (supply.disks.at(-1) ?? 0) : supply.free;
     return {
       message: `It needs ${describeDemand(demand)}. ${where} ${supply.describe()}.`,
       facts: { ...factsOfDemand(demand), node: node.name, freeBytes },
-      fixes: advice(fixForSpace(pod, tied)),
+      fixes: advice(there ?? toAddNode(pod, "that much, or free some", "local storage")),
     };
   }
   return undefined;

@@ -1,10 +1,8 @@
-import type { Finding, Subject } from "../../cluster/finding.ts";
-import { subjectOf } from "../../cluster/finding.ts";
+import { type Finding, type Subject, subjectOf } from "../../cluster/finding.ts";
 import type { Engine } from "../../engine/engine.ts";
 import { modeFor, modeOn } from "../../engine/modes.ts";
 import type { Node } from "../../objects/node.ts";
-import type { Pod } from "../../objects/pod.ts";
-import { isWaiting } from "../../objects/pod.ts";
+import { isWaiting, type Pod } from "../../objects/pod.ts";
 import type { Explanation } from "../../rules/rule.ts";
 import type { Cause, Scene } from "../cause.ts";
 import { Evidence } from "../evidence.ts";

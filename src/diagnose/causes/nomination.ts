@@ -5,9 +5,7 @@ import { ZONE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { quote } from "../../plumbing/text.ts";
-import type { Cause } from "../cause.ts";
-import { heard, lackedOn, type Scene, volumeOutOfReach } from "../cause.ts";
-import { nominationOf } from "../said.ts";
+import { type Cause, heard, lackedOn, nominationOf, type Scene, volumeOutOfReach } from "../cause.ts";
 import { shortfallOn } from "./room.ts";
 
 interface Disagreement {
@@ -89,7 +87,7 @@ export const nominationRejected: Cause = {
   code: "nomination-rejected",
   title: "Karpenter and the scheduler disagree",
   ofUnplacedPod(pod, scene) {
-    const node = scene.view.get("Node", nominationOf(pod, scene.evidence)?.node ?? "");
+    const node = scene.view.get("Node", nominationOf(pod, scene.evidence).node ?? "");
     if (!node) return undefined;
     // A node that is still starting turns every pod away. One that Karpenter replaces in a loop never gets older.
     const isStarting = scene.now - node.createdAt < scene.config.nodeReadiness.timeoutSeconds * 1000;

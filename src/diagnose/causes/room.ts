@@ -18,8 +18,7 @@ import type { VolumeCount } from "../../objects/mark-keys.ts";
 import type { Node } from "../../objects/node.ts";
 import { type Pod, SYSTEM_CRITICAL } from "../../objects/pod.ts";
 import { counted, quote, shellWord } from "../../plumbing/text.ts";
-import { launcherOf } from "../../rules/set-up.ts";
-import { type Cause, heard, lackedOn, nodesOf, once, podsOn, type Scene, suits } from "../cause.ts";
+import { type Cause, heard, lackedOn, launcherOf, nodesOf, once, podsOn, type Scene, suits } from "../cause.ts";
 
 /** The numbers behind the scheduler's "Too many pods" or "Insufficient cpu". */
 export function shortfallOn(pod: Pod, node: Node, resource: Resource, scene: Scene): string {

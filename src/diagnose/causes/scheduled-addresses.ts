@@ -3,9 +3,8 @@ import { BRANCH_ENI } from "../../objects/bounds.ts";
 import { INSTANCE_TYPE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import { quote } from "../../plumbing/text.ts";
-import type { Cause } from "../cause.ts";
-import { heard, nodesOf, once, podsOn, type Scene, suits } from "../cause.ts";
-import { type Scheduled, WINDOWS_ADDRESS } from "../evidence-readers.ts";
+import { type Cause, heard, nodesOf, once, podsOn, type Scene, suits } from "../cause.ts";
+import { type Scheduled, WINDOWS_ADDRESS } from "../evidence.ts";
 import { NO_VPC_ADDRESS } from "./addresses.ts";
 
 interface Row extends Pick<Cause, "code" | "title"> {

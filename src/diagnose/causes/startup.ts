@@ -4,16 +4,14 @@ import { selects, tolerates } from "../../cluster/matching.ts";
 import { claimsOf } from "../../cluster/storage/claims.ts";
 import type { DaemonSet } from "../../objects/daemon-set.ts";
 import { keyOf } from "../../objects/fields.ts";
-import type { Taint } from "../../objects/labels.ts";
-import { NODE_POOL, SELECTED_NODE } from "../../objects/labels.ts";
+import { NODE_POOL, SELECTED_NODE, type Taint } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { age, quote, shellWord } from "../../plumbing/text.ts";
 import { REMOVERS, removalBy } from "../../rules/node-readiness/removers.ts";
 import { missingDrivers, wantOf } from "../../rules/node-readiness/rule.ts";
 import type { Explanation } from "../../rules/rule.ts";
-import type { Cause } from "../cause.ts";
-import { heard, lackedOn, nodesOf, once, type Scene, suits } from "../cause.ts";
+import { type Cause, heard, lackedOn, nodesOf, once, type Scene, suits } from "../cause.ts";
 
 /** Startup taints by their name alone. Kubernetes's own `not-ready` is the node's state, and no startup taint. */
 const STARTUP =

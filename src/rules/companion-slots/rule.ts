@@ -1,16 +1,77 @@
-import { AUTOSCALER_READS } from "../../cluster/autoscalers.ts";
-import { skips } from "../../cluster/facts.ts";
-import { ALLOWED, advice, type Finding } from "../../cluster/finding.ts";
-import { explainFree, LEDGER_READS } from "../../ledger/ledger.ts";
+import { isDaemon } from "../../cluster/daemons.ts";
+import { driversOf } from "../../cluster/drivers/installed.ts";
+import { type Facts, skips } from "../../cluster/facts.ts";
+import { ALLOWED, type Finding, patched, warned } from "../../cluster/finding.ts";
+import { pinnedNode, type ResolvedClaim } from "../../cluster/storage/claims.ts";
+import { asCompanion } from "../../ledger/companions.ts";
+import { freeOn, hiddenRoom } from "../../ledger/hidden.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import { identityOf, mountsOf } from "../../ledger/needs.ts";
-import { amount, fits, footprintOf, isScheduled, plus, type Resource, shortfalls } from "../../ledger/resources.ts";
-import { withCompanions } from "../../ledger/tally.ts";
-import { quote } from "../../plumbing/text.ts";
-import { DEADLINE_MS, isExempt, lacking, refusal, roomWanted } from "../room.ts";
-import type { Binding, Context, Rule } from "../rule.ts";
-import { EVICTING } from "../rule.ts";
-import { holdOf } from "./hold.ts";
-import { steer } from "./steer.ts";
+import {
+  amount,
+  type Footprint,
+  fits,
+  footprintOf,
+  isScheduled,
+  RESOURCE_NAMES,
+  type Resource,
+  shortfalls,
+} from "../../ledger/resources.ts";
+import { type Mount, withCompanions } from "../../ledger/tally.ts";
+import type { Pod } from "../../objects/pod.ts";
+import { typesTooSmall } from "../../sizing/too-small.ts";
+import { exclusionOf } from "../exclusions.ts";
+import { DEADLINE_MS, isExempt, lacking, ROOM_READS, refusal, roomWanted } from "../room.ts";
+import { type Binding, type Context, EVICTING, type PodFinding, type Rule } from "../rule.ts";
+
+function describe(need: Footprint, mounts: readonly Mount[]): string {
+  const room = RESOURCE_NAMES.filter((resource) => isScheduled(resource) && need[resource] > 0).map((resource) =>
+    amount(resource, need[resource]),
+  );
+  return `${room.join(", ")} for the pod and ${mounts.length === 1 ? "its companion" : `its ${mounts.length} companions`}`;
+}
+
+function keepOffFullNodes(own: Footprint, mounts: readonly Mount[]): PodFinding {
+  const room = hiddenRoom(own, mounts);
+  const message = `Keeps off nodes that lack ${describe(room, mounts)}.`;
+  return { ...patched("avoids-full-nodes", message, { facts: room }), need: { kind: "room", room } };
+}
+
+/** The autoscaler sizes a node for the workload alone. */
+function keepOffSmallTypes(pod: Pod, own: Footprint, mounts: readonly Mount[], facts: Facts): readonly PodFinding[] {
+  const types = typesTooSmall(pod, mounts, facts);
+  if (types.length === 0) return ALLOWED;
+  const need = withCompanions(own, mounts);
+  const what = `${describe(need, mounts)}, beside the daemons`;
+  if (types === "no-type-fits") return [warned(types, `No NodePool has a type with ${what}.`, { facts: need })];
+  return exclusionOf(pod, types, { purpose: "its companions", what, facts: need });
+}
+
+function steer(pod: Pod, context: Context, claims: readonly ResolvedClaim[]): readonly PodFinding[] {
+  const mounts = mountsOf(pod, context, claims);
+  if (mounts.length === 0 || pinnedNode(pod, claims, context.view)) return ALLOWED;
+  const own = footprintOf(pod);
+  return [keepOffFullNodes(own, mounts), ...keepOffSmallTypes(pod, own, mounts, context)];
+}
+
+/** Markers and right-sizing tell the autoscaler the truth about one pod. It goes wrong when it moves several. */
+function holdOf(ledger: Ledger, context: Context): "full" | undefined {
+  const free = freeOn(ledger, context);
+  const keys = ledger.needs.flatMap(({ mounts }) => mounts.map(({ key }) => key));
+  // Another pod like this one would share only what this one shares already.
+  const isOwn = ({ key }: Mount): boolean => key === undefined || keys.indexOf(key) === keys.lastIndexOf(key);
+  const lacksRoomForAnother = ledger.needs.some(({ footprint, mounts, stage }) => {
+    if (mounts.length === 0 || stage === "leaving") return false;
+    if (!fits(withCompanions(footprint, mounts), ledger.besideDaemons)) return false;
+    const hidden = hiddenRoom(footprint, mounts);
+    return shortfalls(withCompanions(footprint, mounts.filter(isOwn)), free).some((short) => hidden[short] > 0);
+  });
+  if (!lacksRoomForAnother) return undefined;
+  const pods = [...context.view.find("podsByNode", ledger.node.name)];
+  return pods.filter((pod) => !isDaemon(pod, context.view) && !asCompanion(driversOf(context), pod)).length > 1
+    ? "full"
+    : undefined;
+}
 
 /** A pod that marks steer is refused about once in each wave of launches, and a burst has many waves. */
 const STEERED_DEADLINE_MS = 5 * 60_000;
@@ -50,16 +111,7 @@ function guard(binding: Binding, context: Context): readonly Finding[] {
 
 export const companionSlots: Rule = {
   name: "companion-slots",
-  reads: [
-    ...LEDGER_READS,
-    ...AUTOSCALER_READS,
-    "CSINode",
-    "ResourceQuota",
-    "NodePool",
-    "NodeClaim",
-    "EC2NodeClass",
-    "NodeClass",
-  ],
+  reads: [...ROOM_READS, "CSINode", "ResourceQuota", "NodeClaim"],
   rights: [EVICTING],
   decides: { pod: steer, binding: guard },
   guardsOthers: true,

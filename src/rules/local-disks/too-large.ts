@@ -1,19 +1,26 @@
 import { hasClusterAutoscaler } from "../../cluster/autoscalers.ts";
-import { advice, warned } from "../../cluster/finding.ts";
-import { claimsOf, pinnedNode } from "../../cluster/storage/claims.ts";
-import { type Demand, demandsIn, localStores, SIZE_PER_NODE } from "../../cluster/storage/classes.ts";
-import { cameAfter } from "../../ledger/hidden.ts";
+import { advice, type Finding, warned } from "../../cluster/finding.ts";
+import { type Demand, localStores, SIZE_PER_NODE } from "../../cluster/storage/classes.ts";
 import { footprintOf } from "../../ledger/resources.ts";
-import { isTooLarge, storageOf, sumOf, supplyFor } from "../../ledger/storage.ts";
-import { INSTANCE_TYPE, NODE_POOL } from "../../objects/labels.ts";
-import { isWaiting, type Pod } from "../../objects/pod.ts";
+import { isTooLarge, listedSizes, storageOf, supplyFor } from "../../ledger/storage.ts";
+import type { Pod } from "../../objects/pod.ts";
 import { formatSize } from "../../objects/quantity.ts";
+import { quote } from "../../plumbing/text.ts";
 import { type Ceiling, ceilingOf, mostInstanceStore } from "../../sizing/instance-store.ts";
 import { type DiskWant, typesLacking } from "../../sizing/too-small.ts";
 import { first } from "../../store/view.ts";
 import { exclusionOf } from "../exclusions.ts";
 import type { Context, PodFinding } from "../rule.ts";
-import { describeDemand, factsOfDemand } from "./wording.ts";
+
+/** `70Gi (40Gi + 30Gi) of StorageClass "thin"`. */
+export function describeDemand({ store, sizes, total }: Demand): string {
+  const parts = sizes.length > 1 ? ` (${listedSizes(sizes, " + ")})` : "";
+  return `${formatSize(total)}${parts} of StorageClass ${quote(store.name)}`;
+}
+
+export function factsOfDemand({ store, sizes, total }: Demand): Finding["facts"] {
+  return { storageClass: store.name, claims: sizes.length, neededBytes: total };
+}
 
 interface Bounded {
   readonly demand: Demand;

@@ -1,16 +1,48 @@
-import { AUTOSCALER_READS } from "../../cluster/autoscalers.ts";
-import { ALLOWED, advice, type Finding, patched } from "../../cluster/finding.ts";
+import { deploymentsOf } from "../../cluster/autoscalers.ts";
+import type { Facts } from "../../cluster/facts.ts";
+import { ALLOWED, advice, type Finding, patched, warned } from "../../cluster/finding.ts";
 import type { NodeAddresses } from "../../cluster/pools/cni.ts";
 import { classOf } from "../../cluster/pools/pools.ts";
-import { hostNetworkPodsOn } from "../../cluster/pools/templates.ts";
+import { templateOf } from "../../cluster/pools/templates.ts";
 import { addressArithmetic } from "../../ec2/addresses.ts";
-import { LEDGER_READS, type Ledger } from "../../ledger/ledger.ts";
+import { launchableTypes } from "../../ec2/requirements.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import { amount } from "../../ledger/resources.ts";
+import { versionOfImage } from "../../objects/installation.ts";
+import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
 import { type Pod, SYSTEM_CRITICAL } from "../../objects/pod.ts";
-import { DEADLINE_MS, isExempt, lacking, refusal } from "../room.ts";
-import type { Binding, Context, PodFinding, Rule } from "../rule.ts";
-import { EVICTING } from "../rule.ts";
-import { copiedMaxPodsWarnings } from "./copied-max-pods.ts";
+import { quote } from "../../plumbing/text.ts";
+import { DEADLINE_MS, isExempt, lacking, ROOM_READS, refusal } from "../room.ts";
+import { type Binding, type Context, EVICTING, type PodFinding, type Rule } from "../rule.ts";
+
+function faultyVersion({ view }: Facts): string | undefined {
+  return deploymentsOf("karpenter", view)
+    .map(({ images, labels }) => versionOfImage(images[0] ?? "") ?? labels["app.kubernetes.io/version"] ?? "")
+    .find((version) => /^v?1\.0\.[0-3]$/.test(version));
+}
+
+/** With `spec.kubelet` present and maxPods unset, Karpenter 1.0.0 to 1.0.3 gives a node another type's maxPods. */
+function copiedMaxPodsWarnings(nodeClass: NodeClass, pools: readonly NodePool[], facts: Facts): readonly Finding[] {
+  const version = faultyVersion(facts);
+  if (!version) return ALLOWED;
+  // A class with no pool yet is judged as if any type could be launched.
+  const isAffected = (pools.length > 0 ? pools : [undefined]).some((pool) => {
+    const kubelet = pool?.kubelet ?? nodeClass.kubelet;
+    if (!kubelet || kubelet.maxPods !== undefined) return false;
+    const { catalog, launch } = templateOf(pool, nodeClass, facts);
+    return new Set(launchableTypes(catalog, launch).map(({ enis, ipv4PerEni }) => enis * (ipv4PerEni - 1))).size > 1;
+  });
+  if (!isAffected) return ALLOWED;
+  const message = `Karpenter ${version} gives some nodes of EC2NodeClass ${quote(nodeClass.name)} another type's maxPods.`;
+  const fixes = advice("Upgrade to 1.0.4 or later, or set maxPods.");
+  return [
+    warned("copied-max-pods", message, {
+      facts: { version, nodeClass: nodeClass.name },
+      fixes,
+      path: ["spec", "kubelet"],
+    }),
+  ];
+}
 
 export function bothNumbers({ capacity }: Ledger, { type, network }: NodeAddresses): string {
   const real = `${amount("addresses", capacity.addresses)} (${addressArithmetic(type, network)})`;
@@ -41,7 +73,7 @@ export function isUsedUp({ free, queued, onlyDaemons }: Ledger): boolean {
 
 export const nodeAddresses: Rule = {
   name: "node-addresses",
-  reads: [...LEDGER_READS, ...AUTOSCALER_READS, "NodePool", "NodeClaim", "EC2NodeClass", "NodeClass", "CiliumConfig"],
+  reads: [...ROOM_READS, "NodeClaim", "CiliumConfig"],
   rights: [EVICTING],
   decides: {
     pod: letIn,

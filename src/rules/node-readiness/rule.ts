@@ -1,16 +1,86 @@
+import { believed, lookalikesOf, type Plugin } from "../../cluster/drivers/plugins.ts";
 import type { Facts } from "../../cluster/facts.ts";
-import type { Finding } from "../../cluster/finding.ts";
-import { ALLOWED, noted, refused, subjectOf } from "../../cluster/finding.ts";
+import {
+  ALLOWED,
+  advice,
+  type FieldPath,
+  type Finding,
+  noted,
+  refused,
+  subjectOf,
+  warned,
+} from "../../cluster/finding.ts";
+import { tolerates } from "../../cluster/matching.ts";
+import { classOf, launchOf, runsOnLaunch } from "../../cluster/pools/pools.ts";
 import { claimsOf } from "../../cluster/storage/claims.ts";
 import { LEDGER_READS, type Ledger } from "../../ledger/ledger.ts";
-import { COMPUTE_TYPE } from "../../objects/labels.ts";
+import type { NodePool } from "../../objects/karpenter.ts";
+import { COMPUTE_TYPE, type Taint } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import { isWaiting, type Pod } from "../../objects/pod.ts";
-import { quote } from "../../plumbing/text.ts";
+import { nearest, quote } from "../../plumbing/text.ts";
 import { first } from "../../store/view.ts";
 import { isExempt } from "../room.ts";
 import type { Binding, Context, Rule } from "../rule.ts";
-import { startupTaintWarnings } from "./startup-taints.ts";
+import { REMOVERS, type Removal, type Remover, removalBy } from "./removers.ts";
+
+/** People write these by analogy, but neither the secrets-store driver nor the VPC CNI removes a taint. */
+const NEVER_REMOVED = /^(secrets-store\.csi\.(x-)?k8s\.io|vpc\.amazonaws\.com|vpc-cni[^/]*|aws-node[^/]*)\//;
+
+const KNOWN = REMOVERS.map(({ taint }) => taint);
+
+const SPEC = ["spec", "template", "spec"];
+
+/** Says what is wrong with a pool's startup taints. It never adds one: nothing might remove it. */
+function startupTaintWarnings(pool: NodePool, facts: Facts): readonly Finding[] {
+  const launch = launchOf(pool, classOf(pool, facts));
+  const pluginsOf = ({ signs }: Remover): Plugin[] =>
+    believed(
+      lookalikesOf(signs, facts.view).filter(({ daemon }) =>
+        runsOnLaunch(daemon.placement, launch, pool.taints, facts),
+      ),
+    );
+  const removalsOf = (remover: Remover, taint: Taint): Removal[] =>
+    pluginsOf(remover).map((plugin) => {
+      const removal = removalBy(plugin, remover, facts.view);
+      if (typeof removal === "object" || tolerates(plugin.daemon.placement.tolerations, taint)) return removal;
+      return { never: `${JSON.stringify(plugin.daemon.name)} does not tolerate it.` };
+    });
+  const findings: Finding[] = [];
+  function warn(code: string, taint: string, text: string, path: FieldPath, fix?: string): void {
+    const details = { facts: { nodePool: pool.name, taint }, fixes: advice(fix), path: [...SPEC, ...path] };
+    findings.push(warned(code, `NodePool ${quote(pool.name)}: ${text}`, details));
+  }
+  function whyLasting(taint: Taint): string | undefined {
+    if (NEVER_REMOVED.test(taint.key)) return "that component removes none.";
+    const remover = REMOVERS.find((each) => each.taint === taint.key);
+    const meant = nearest(taint.key, KNOWN);
+    if (!remover) return meant && `did you mean ${quote(meant)}?`;
+    const removals = removalsOf(remover, taint);
+    // Files seldom hold the cluster's add-ons.
+    if (removals.length === 0 && facts.view.source === "live") return "its DaemonSet does not run on this pool.";
+    return removals.every((removal) => typeof removal === "object") ? removals[0]?.never : undefined;
+  }
+
+  for (const [position, { key }] of pool.taints.entries()) {
+    const text = `move ${quote(key)} from taints to startupTaints, or Karpenter launches nothing for most pods.`;
+    if (KNOWN.includes(key)) warn("misplaced-startup-taint", key, text, ["taints", position]);
+  }
+  for (const [position, taint] of pool.startupTaints.entries()) {
+    const why = whyLasting(taint);
+    const text = `nothing will remove the startup taint ${quote(taint.key)}: ${why}`;
+    if (why) warn("lasting-startup-taint", taint.key, text, ["startupTaints", position]);
+  }
+  const present = [...pool.taints, ...pool.startupTaints].map(({ key }) => key);
+  for (const remover of REMOVERS.filter(({ taint }) => !present.includes(taint))) {
+    const removals = removalsOf(remover, { key: remover.taint, effect: "NoExecute" });
+    // A taint that stays closes the pool, so every DaemonSet that may serve it must be sure to remove it.
+    if (removals.length === 0 || removals.some((removal) => removal !== "sure")) continue;
+    const fix = `Add to startupTaints: {key: ${remover.taint}, effect: NoExecute}`;
+    warn("missing-startup-taint", remover.taint, "pods may come before their driver.", ["startupTaints"], fix);
+  }
+  return findings;
+}
 
 /** The scheduler retries a refused pod within 10 s. One that has not come back after this long wants another node. */
 const HOLD_MS = 30_000;
