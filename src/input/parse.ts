@@ -11,11 +11,13 @@ export function parseJson(text: string, file: string, tolerance: Tolerance = NO_
   let faults = 0;
 
   function add(value: unknown, row: number, parts?: Outline["parts"]): void {
-    const [parent, outline] = [open.at(-1), { line: key?.line ?? row + 1, parts }];
+    const parent = open.at(-1);
+    const line = key?.line ?? row + 1;
+    const outline = parts ? { line, parts } : { line };
     const step = key?.name ?? parent?.parts.size ?? 0;
     key = undefined;
     if (!parent) documents.push({ value, outline });
-    else if (step !== "__proto__") Reflect.set(parent.value, step, value);
+    else if (step !== "__proto__") (parent.value as Record<PropertyKey, unknown>)[step] = value;
     parent?.parts.set(step, outline);
   }
 
