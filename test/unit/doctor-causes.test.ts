@@ -340,3 +340,12 @@ test("a mark is left behind only once no replica renews the Lease", () => {
     { finding: { code: "mark-left-behind", fixes: [{ command: "slotkeeper cleanup --namespace ops" }] } },
   ]);
 });
+
+test("a virtual node, which mounts without a registered driver, is not said to lack one", () => {
+  const causesOn = (labels) => {
+    const objects = [w.node("a", { labels }), w.csiNode("a"), w.bucket("x", {}, EBS)];
+    return reportOn([objects, creating("p", "a", { claims: ["x"] })]).stuckPods.map(({ finding }) => finding.code);
+  };
+  expect(causesOn({})).toEqual(["node-not-ready"]);
+  expect(causesOn({ "eks.amazonaws.com/compute-type": "fargate" })).toEqual([]);
+});
