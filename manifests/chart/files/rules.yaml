@@ -76,18 +76,18 @@ rules:
         name: cluster-autoscaler-status
       - group: rbac.authorization.k8s.io
         resource: clusterrolebindings
+      - group: karpenter.sh
+        resource: nodepools
+      - group: karpenter.k8s.aws
+        resource: ec2nodeclasses
+      - group: eks.amazonaws.com
+        resource: nodeclasses
       - group: storage.k8s.io
         resource: csinodes
       - group: ""
         resource: resourcequotas
       - group: karpenter.sh
-        resource: nodepools
-      - group: karpenter.sh
         resource: nodeclaims
-      - group: karpenter.k8s.aws
-        resource: ec2nodeclasses
-      - group: eks.amazonaws.com
-        resource: nodeclasses
   - name: local-disks
     rights:
       - for: marker
@@ -121,16 +121,16 @@ rules:
         name: cluster-autoscaler-status
       - group: rbac.authorization.k8s.io
         resource: clusterrolebindings
-      - group: storage.k8s.io
-        resource: csistoragecapacities
-      - group: ""
-        resource: resourcequotas
       - group: karpenter.sh
         resource: nodepools
       - group: karpenter.k8s.aws
         resource: ec2nodeclasses
       - group: eks.amazonaws.com
         resource: nodeclasses
+      - group: storage.k8s.io
+        resource: csistoragecapacities
+      - group: ""
+        resource: resourcequotas
   - name: max-pods
     rights: []
     reads:
@@ -197,12 +197,12 @@ rules:
         resource: clusterrolebindings
       - group: karpenter.sh
         resource: nodepools
-      - group: karpenter.sh
-        resource: nodeclaims
       - group: karpenter.k8s.aws
         resource: ec2nodeclasses
       - group: eks.amazonaws.com
         resource: nodeclasses
+      - group: karpenter.sh
+        resource: nodeclaims
       - group: ""
         resource: configmaps
         name: cilium-config
