@@ -113,6 +113,14 @@ rules:
       - list
       - watch
   - apiGroups:
+      - scheduling.k8s.io
+    resources:
+      - priorityclasses
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - storage.k8s.io
     resources:
       - csidrivers

@@ -178,3 +178,15 @@ export const ciliumConfigSchema: z.ZodType<CiliumConfig> = configMap(
     replacesKubeProxy: isOn("kube-proxy-replacement", false),
   };
 });
+
+export interface PriorityClass extends field.Meta {
+  /** Its pods may preempt those below this priority. */
+  readonly preemptsBelow: number;
+}
+
+export const priorityClassSchema: z.ZodType<PriorityClass> = z
+  .object({ metadata: field.metadata, value: z.number().nullish(), preemptionPolicy: field.text })
+  .transform(({ metadata, value, preemptionPolicy }) => ({
+    ...field.toMeta(metadata, "cluster"),
+    preemptsBelow: preemptionPolicy === "Never" ? Number.NEGATIVE_INFINITY : (value ?? 0),
+  }));

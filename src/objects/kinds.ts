@@ -1,7 +1,14 @@
 import type { z } from "zod";
 import { type DaemonSet, daemonSetSchema } from "./daemon-set.ts";
 import type { Meta } from "./fields.ts";
-import type { AutoscalerBinding, CiliumConfig, CsiDriver, Deployment, JuiceFsConfig } from "./installation.ts";
+import type {
+  AutoscalerBinding,
+  CiliumConfig,
+  CsiDriver,
+  Deployment,
+  JuiceFsConfig,
+  PriorityClass,
+} from "./installation.ts";
 import {
   autoscalerBindingSchema,
   bindsAutoscaler,
@@ -12,6 +19,7 @@ import {
   juiceFsConfigSchema,
   namespaceSchema,
   presenceSchema,
+  priorityClassSchema,
 } from "./installation.ts";
 import {
   type AutoNodeClass,
@@ -43,6 +51,7 @@ export interface Objects {
   PersistentVolume: Volume;
   StorageClass: StorageClass;
   ResourceQuota: Quota;
+  PriorityClass: PriorityClass;
   ClusterRoleBinding: AutoscalerBinding;
   AutoscalerStatus: Meta;
   JuiceFsConfig: JuiceFsConfig;
@@ -97,6 +106,13 @@ export const KINDS: { readonly [K in Kind]: KindSpec<Objects[K]> } = {
   PersistentVolume: { ...CORE, plural: "persistentvolumes", schema: volumeSchema },
   StorageClass: { ...STORAGE, plural: "storageclasses", setup: true, schema: storageClassSchema },
   ResourceQuota: { ...CORE, plural: "resourcequotas", schema: quotaSchema },
+  PriorityClass: {
+    ...CORE,
+    ...REFINING,
+    group: "scheduling.k8s.io",
+    plural: "priorityclasses",
+    schema: priorityClassSchema,
+  },
   ClusterRoleBinding: {
     ...CORE,
     ...REFINING,

@@ -1,7 +1,9 @@
 import { copiesLimits, mayBeCopied } from "../cluster/autoscalers.ts";
 import { runsOnceStarted } from "../cluster/daemons.ts";
 import type { InstalledDriver } from "../cluster/drivers/installed.ts";
+import { driversOf } from "../cluster/drivers/installed.ts";
 import type { Facts } from "../cluster/facts.ts";
+import { derivedFacts } from "../cluster/facts.ts";
 import { claimsByDriver, podsAwaitingDisks } from "../cluster/storage/claims.ts";
 import { installedFootprint } from "../ledger/companions.ts";
 import { freeOn, mayBeLaunchedFor } from "../ledger/hidden.ts";
@@ -68,6 +70,26 @@ function podsLetIn({ node, onlyDaemons }: Ledger, { view, now }: Context): Pod[]
   return [...pinned, ...launchedFor].filter((pod) => pod.gates.length === 0 && runsOnceStarted(pod, node, view));
 }
 
+/** The priority below which some workload could preempt a pod. One without a class has 0. */
+const preemptedBelow = derivedFacts((facts): number => {
+  const own = ["system-", ...driversOf(facts).flatMap(({ headroom }) => headroom?.priorityClasses ?? [])];
+  const classes = [...facts.view.list("PriorityClass")].filter(
+    ({ name }) => !own.some((start) => name.startsWith(start)),
+  );
+  return Math.max(0, ...classes.map(({ preemptsBelow }) => preemptsBelow));
+});
+
+/**
+ * The lowest limit above 0 that may go stale. Should the server die and the other pods leave, the scheduler would preempt
+ * a pod with a volume to get under any lower one, although there is room.
+ */
+function safeCount(driver: string, each: Footprint, ledger: Ledger, context: Context): number {
+  const isAtRisk = (pod: Pod): boolean =>
+    pod.priority < preemptedBelow(context) && claimsByDriver([pod], context.view).has(driver);
+  if (!podsPlacedOn(ledger.node, context).some(isAtRisk)) return 0;
+  return timesIn(freeOn({ ...ledger, free: plus(ledger.besideDaemons, ledger.daemons, -1) }, context), each);
+}
+
 /**
  * For each driver, the volumes in use and as many more as have room for a pod and a companion each. A node with room
  * for none gets 0: at the number in use, the scheduler would preempt a running pod to get a new one under the limit.
@@ -81,12 +103,15 @@ export function countsOf(ledger: Ledger, context: Context): Count[] {
   return driversInUse(context).map((installed) => {
     const { name: driver } = installed;
     const inUse = claimsInUse(node, driver, context);
-    const room = Math.max(0, timesIn(free, plus(onePod(NO_REQUESTS, true), installedFootprint(installed, {}))));
+    const each = plus(onePod(NO_REQUESTS, true), installedFootprint(installed, {}));
+    const room = Math.max(0, timesIn(free, each));
     const isTight = room < tightRoom(context);
     const waiting = isTight ? [...podsLetIn(ledger, context), ...opensFor(ledger, context)] : NONE;
     const letIn = waiting.reduce((most, pod) => Math.max(most, claimsAdded(pod, driver, inUse, view)), 0);
-    const count = room + letIn === 0 ? 0 : inUse.size + Math.max(room, letIn);
+    if (room + letIn === 0) return { driver, count: 0, least: 0, most: 0, isTight };
+    const safe = safeCount(driver, each, ledger, context);
+    const count = Math.max(inUse.size + Math.max(room, letIn), safe);
     const drift = isTight ? 0 : (room - EXACT_ROOM) / 2;
-    return { driver, count, least: count - drift, most: count + drift, isTight };
+    return { driver, count, least: Math.max(count - drift, safe), most: count + drift, isTight };
   });
 }

@@ -59,6 +59,27 @@ describe("a node's volume limit", () => {
     expect(countOn(await settled(manifests))).toBe(count);
   });
 
+  const priorityClass = (name, more = {}) => ({
+    apiVersion: "scheduling.k8s.io/v1",
+    kind: "PriorityClass",
+    metadata: { name },
+    value: 9,
+    ...more,
+  });
+  test.for([
+    ["a PriorityClass could preempt its pod with a volume", [pair("one"), priorityClass("urgent")], 5],
+    ["any pod could", pair("one", { priority: -1 }), 5],
+    ["no class is above that pod", [pair("one", { priority: 9 }), priorityClass("urgent")], 2],
+    ["the class never preempts", [pair("one"), priorityClass("urgent", { preemptionPolicy: "Never" })], 2],
+    ["the class is the driver's own", [pair("one"), priorityClass("mount-s3-preempting-critical")], 2],
+    ["it is closed", [pair("one"), priorityClass("urgent"), pod("last", { on: "a" })], 0],
+  ])(
+    "leaves plain pods out of an open node's count only where it could go stale and evict: %s",
+    async ([, more, count]) => {
+      expect(countOn(await settled([host(10), plainPods("a", 6), more]))).toBe(count);
+    },
+  );
+
   test("stands in for the marker and the hold, which a cluster without limits gets", async () => {
     const full = [host(4), pair("one"), pair("two")];
     const [limited, marked] = [await settled(full), await settled([full, asking()], { volumeLimits: false })];

@@ -84,6 +84,8 @@ rules:
         resource: nodeclasses
       - group: storage.k8s.io
         resource: csinodes
+      - group: scheduling.k8s.io
+        resource: priorityclasses
       - group: ""
         resource: resourcequotas
       - group: karpenter.sh

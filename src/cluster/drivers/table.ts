@@ -33,6 +33,8 @@ export interface Driver {
     readonly gate: string;
     readonly label: string;
     readonly placeholderLabel: string;
+    /** How the names of the PriorityClasses start that only its own pods use. */
+    readonly priorityClasses?: string;
   };
   /** How to tell the installed release, the first major one with companions, and where those show theirs. */
   readonly release?: { readonly image: RegExp; readonly companionsSince: number; readonly label: string };
@@ -72,6 +74,7 @@ export const BUILT_IN_DRIVERS: readonly Driver[] = [
       gate: "s3.csi.aws.com/reserve-headroom-for-mppod",
       label: "s3.csi.aws.com/headroom-for-workload",
       placeholderLabel: "s3.csi.aws.com/headroom-for-pod",
+      priorityClasses: "mount-s3-",
     },
     release: { image: /s3-csi-driver[:@]/, companionsSince: 2, label: "s3.csi.aws.com/mounted-by-csi-driver-version" },
   },

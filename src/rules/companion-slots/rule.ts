@@ -111,7 +111,7 @@ function guard(binding: Binding, context: Context): readonly Finding[] {
 
 export const companionSlots: Rule = {
   name: "companion-slots",
-  reads: [...ROOM_READS, "CSINode", "ResourceQuota", "NodeClaim"],
+  reads: [...ROOM_READS, "CSINode", "PriorityClass", "ResourceQuota", "NodeClaim"],
   rights: [EVICTING],
   decides: { pod: steer, binding: guard },
   guardsOthers: true,
