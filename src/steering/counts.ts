@@ -94,7 +94,7 @@ function safeCount(driver: string, each: Footprint, ledger: Ledger, context: Con
  * For each driver, the volumes in use and as many more as have room for a pod and a companion each. A node with room
  * for none gets 0: at the number in use, the scheduler would preempt a running pod to get a new one under the limit.
  */
-export function countsOf(ledger: Ledger, context: Context): Count[] {
+export function countsOf(ledger: Ledger, context: Context, hasForecast: (claim: string) => boolean): Count[] {
   const { view } = context;
   const { node } = ledger;
   if (!Number.isFinite(ledger.capacity.slots) || (mayBeCopied(node, context) && copiesLimits(context))) return [];
@@ -108,7 +108,11 @@ export function countsOf(ledger: Ledger, context: Context): Count[] {
     const isTight = room < tightRoom(context);
     const waiting = isTight ? [...podsLetIn(ledger, context), ...opensFor(ledger, context)] : NONE;
     const letIn = waiting.reduce((most, pod) => Math.max(most, claimsAdded(pod, driver, inUse, view)), 0);
-    if (room + letIn === 0) return { driver, count: 0, least: 0, most: 0, isTight };
+    if (room + letIn === 0) {
+      // At 0 Karpenter plans no pod here, so it would launch a node for the forecast of a companion that has room here.
+      const count = [...inUse].some(hasForecast) ? inUse.size : 0;
+      return { driver, count, least: count, most: count, isTight };
+    }
     const safe = safeCount(driver, each, ledger, context);
     const count = Math.max(inUse.size + Math.max(room, letIn), safe);
     const drift = isTight ? 0 : (room - EXACT_ROOM) / 2;

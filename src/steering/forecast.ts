@@ -3,7 +3,7 @@ import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
 import { isEnforcedEverywhere } from "../config/schema.ts";
 import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
-import { mountsOf } from "../ledger/needs.ts";
+import { identityOf, mountsOf } from "../ledger/needs.ts";
 import type { Footprint } from "../ledger/resources.ts";
 import type { Mount } from "../ledger/tally.ts";
 import { labelledSchema, NONE } from "../objects/fields.ts";
@@ -82,6 +82,14 @@ export function forecastFor(claim: string, stands: boolean, context: Context): F
 
 function forecastName(claim: string): string {
   return `slotkeeper-forecast-${digest(claim)}`;
+}
+
+/** Whether a claim's forecast is still there, although the pods that it stood for have all been given a node. */
+export function isForecastLeft(claim: string, namespace: string, { view, reservations }: Context): boolean {
+  const isUnplaced = (pod: Pod): boolean => isWaiting(pod) && !reservations.of(identityOf(pod));
+  return (
+    !!view.get("Pod", `${namespace}/${forecastName(claim)}`) && ![...view.find("podsByClaim", claim)].some(isUnplaced)
+  );
 }
 
 /**

@@ -1,10 +1,11 @@
 import { NONE } from "../objects/fields.ts";
-import { LIMITS_COPY, OPEN } from "../objects/mark-keys.ts";
+import { FORECAST, LIMITS_COPY, OPEN } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import { type CsiNode, LIMIT_PREFIX, limitRecord, type VolumeCount } from "../objects/node.ts";
 import { rulesWanting } from "./choice.ts";
 import type { Count } from "./counts.ts";
 import { countsOf } from "./counts.ts";
+import { isForecastLeft } from "./forecast.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
 import { forEachNode } from "./kind.ts";
 import type { Controller, Plan } from "./reconciler.ts";
@@ -65,7 +66,7 @@ function copyPatch({ annotations }: Node, copy: string | undefined): object | un
 }
 
 function controller(options: ControllerOptions): Controller {
-  const { engine, nodes, writes, log } = options;
+  const { engine, nodes, writes, log, namespace } = options;
   /** By node, when it was last written, and whether the Node has yet to change after its CSINode. */
   const written = new Map<string, { readonly at: number; readonly isUntold: boolean }>();
 
@@ -79,8 +80,11 @@ function controller(options: ControllerOptions): Controller {
     // After the kubelet's write the count may be what it was, so the copy has to differ in another way.
     const touch = copyPatch(node, copy) ?? (isUntold && copy ? copyPatch(node, undefined) : undefined);
     const isEarly = engine.clock() < at + CATCH_UP_MS;
+    const context = engine.context();
+    const hasForecast = (claim: string): boolean =>
+      engine.config.launchAhead && isForecastLeft(claim, namespace, context);
     const isWanted = csiNode && rulesWanting("limit", cached, engine).length > 0;
-    const wanted = isWanted ? countsOf(engine.ledgerOf(cached), engine.context()) : NONE;
+    const wanted = isWanted ? countsOf(engine.ledgerOf(cached), context, hasForecast) : NONE;
     if (wanted.some(({ isTight }) => isTight)) nodes.mayOpen(name);
     const counts = csiNode && wantedCounts(csiNode, wanted);
     const isRemoving = [...(counts?.values() ?? [])].includes(undefined);
@@ -100,7 +104,17 @@ function controller(options: ControllerOptions): Controller {
     return {};
   }
 
-  return forEachNode(options, "could not update a volume limit", plan, (name) => void written.delete(name));
+  return forEachNode(
+    options,
+    "could not update a volume limit",
+    plan,
+    (name) => void written.delete(name),
+    ({ kind, before, after }, touch) => {
+      const claim = kind === "Pod" && !after ? before?.annotations[FORECAST] : undefined;
+      for (const { nodeName } of claim ? engine.cluster.view.find("podsByClaim", claim) : NONE)
+        if (nodeName) touch(nodeName);
+    },
+  );
 }
 
 const LIMITING = { for: "limit", verb: "patch", when: "enforced", unlessOff: "volumeLimits" } as const;

@@ -17,6 +17,7 @@ import {
   pod,
   S3,
   termsOf,
+  UNSCHEDULABLE,
   world,
 } from "../support/world.ts";
 
@@ -88,6 +89,23 @@ describe("a node's volume limit", () => {
       undefined,
       { markers: ["slotkeeper.io/full.slots-2"], taints: [], held: true },
     ]);
+  });
+
+  test("goes to 0 only once the forecasts of its pods have gone", async () => {
+    let isStuck = true;
+    const waiting = pod("one", { claims: ["one"], status: UNSCHEDULABLE });
+    const cluster = controlled(
+      [host(2), waiting],
+      { ...ON, launchAhead: true },
+      ({ method }) => isStuck && method === "DELETE",
+    );
+    await cluster.pass(2);
+    cluster.add(pod("one", { on: "a", phase: "Pending", claims: ["one"] }));
+    await cluster.pass(2);
+    expect(countOn(cluster)).toBe(1);
+    isStuck = false;
+    await cluster.pass(10);
+    expect(countOn(cluster)).toBe(0);
   });
 
   test("is not written for each pod while the node has plenty of room", async () => {
