@@ -29,6 +29,8 @@ export interface Settings extends Modes {
   readonly clusterAutoscaler?: boolean;
   readonly volumeLimits?: boolean;
   readonly cni?: Cni;
+  /** Why files must not be judged by the VPC CNI's defaults. */
+  readonly againstDefaults?: string;
   readonly hostNetworkPods?: number;
   readonly reservedEnis?: number;
   readonly nodePools: Readonly<Record<string, { readonly cni?: Cni; readonly hostNetworkPods?: number }>>;

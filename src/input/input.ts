@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { FileError, type Place, readText, TEMPLATE, withFile } from "./document.ts";
 import { attempt, declaresType, type Manifest, manifestsIn } from "./manifest.ts";
+import { type Sign, signInText } from "./network.ts";
 import { parseDocuments } from "./parse.ts";
 import { isReadKind, mentionOfMaxPods } from "./relevance.ts";
 import { isTerraform, terraformManifests } from "./terraform.ts";
@@ -47,12 +48,13 @@ export class Input {
   readonly manifests: Manifest[] = [];
   readonly errors: FileError[] = [];
   readonly skipped: Skip[] = [];
-  /** These three are filled only for a repository. */
+  /** These four are filled only for a repository. */
   readonly doubts: Doubt[] = [];
   /** Kustomizations and Chart.yaml files. */
   readonly recipes: string[] = [];
   /** The files that were found in a folder, and not named. */
   readonly searched = new Set<string>();
+  readonly signs: Sign[] = [];
   readonly #excludes: (path: string) => boolean;
   readonly #isRepository: boolean;
 
@@ -114,6 +116,8 @@ export class Input {
 
   #doubtSource(file: string, text: string): false {
     const code = text.replace(/^[ \t]*(#|\/\/).*/gm, "");
+    const sign = this.#isRepository && signInText(file, code);
+    if (sign) this.signs.push(sign);
     const mention = this.#isRepository ? mentionOfMaxPods(code) : -1;
     if (mention < 0) return false;
     const remedy = /\.tf\w*$/.test(file) ? "the output of `terraform show -json`" : "what is made from it";

@@ -1,5 +1,8 @@
+import type { Settings } from "../cluster/facts.ts";
 import type { Config } from "../config/schema.ts";
+import { formatPlace } from "../input/document.ts";
 import { identityOf, isFirst, type Manifest, viewKindOf } from "../input/manifest.ts";
+import { signIn } from "../input/network.ts";
 import type { Kind } from "../objects/kinds.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { kindsJudged } from "../rules/index.ts";
@@ -7,7 +10,7 @@ import type { Snapshot } from "../store/store.ts";
 import { isReview, templatePathOf } from "./cases.ts";
 import { type Environment, environmentsOf } from "./environments.ts";
 import { describesGroups } from "./groups/index.ts";
-import { judge, type Outcome } from "./judge.ts";
+import { judge, type Outcome, type Trial } from "./judge.ts";
 import type { Repository } from "./render.ts";
 import type { Report, Result } from "./report.ts";
 import { Faults } from "./report.ts";
@@ -56,15 +59,48 @@ function reportMissingClasses(sightings: readonly Sighting[], faults: Faults): v
   }
 }
 
+/** The config for an environment. What shows a network counts there, or everywhere if it is of no environment. */
+function configsOf(
+  input: Repository,
+  config: Config,
+  isWanted: (each: Manifest) => boolean,
+): (members: readonly Manifest[]) => Config & Settings {
+  const signs = new Map(config.cni ? [] : input.manifests.map((each) => [each, signIn(each)]));
+  const common = input.signs[0] ?? [...signs].find(([each, sign]) => sign && !isWanted(each))?.[1];
+  return (members) => {
+    const sign = members.map((each) => signs.get(each)).find(Boolean) ?? common;
+    return sign
+      ? {
+          ...config,
+          againstDefaults: `${formatPlace(sign)} shows ${sign.shows}, so the VPC CNI's defaults are not assumed`,
+        }
+      : config;
+  };
+}
+
+function wantedBy(config: Config): Record<"isContext" | "isWanted", (each: Manifest) => boolean> {
+  const read = new Set<Kind | undefined>(kindsJudged(config));
+  const isContext = (each: Manifest): boolean => read.has(viewKindOf(each)) || describesGroups(each);
+  return { isContext, isWanted: (each) => isContext(each) || isReview(each) || templatePathOf(each) !== undefined };
+}
+
+/** The context of each environment, with its config. */
+export function contextsOf(input: Repository, config: Config): Pick<Trial, "manifests" | "config">[] {
+  const { isContext, isWanted } = wantedBy(config);
+  const configOf = configsOf(input, config, isWanted);
+  return environmentsOf(sound(input.manifests.filter(isWanted), input, new Faults(input.searched)))
+    .map(membersOf)
+    .map((members) => ({ manifests: members.filter(isContext), config: configOf(members) }));
+}
+
 /** Judges each environment of the input apart, and says what it could not judge. */
 export async function check(input: Repository, config: Config, cluster?: Snapshot): Promise<Report> {
   const faults = new Faults(input.searched);
   for (const error of input.errors) faults.errors.push(error);
   for (const doubt of input.doubts) faults.doubt(doubt);
-  const read = new Set<Kind | undefined>(kindsJudged(config));
-  const context = new Set(input.manifests.filter((each) => read.has(viewKindOf(each)) || describesGroups(each)));
-  const isWanted = (each: Manifest): boolean =>
-    context.has(each) || isReview(each) || templatePathOf(each) !== undefined;
+  const { isContext, isWanted } = wantedBy(config);
+  const context = new Set(input.manifests.filter(isContext));
+  const configOf = configsOf(input, config, isWanted);
   const numbers = new Map(input.manifests.map((manifest, position) => [manifest, position]));
 
   const sightings: Sighting[] = [];
@@ -78,7 +114,7 @@ export async function check(input: Repository, config: Config, cluster?: Snapsho
     for (const manifest of shared) judged.add(manifest);
     judgedBeside.set(surroundings, judged);
     const subjects = new Set([...environment.own, ...shared]);
-    for (const outcome of await judge({ manifests, subjects, config, cluster, faults })) {
+    for (const outcome of await judge({ manifests, subjects, config: configOf(manifests), cluster, faults })) {
       sightings.push({ ...outcome, environment: environment.name, isShared: shared.has(outcome.manifest) });
     }
   }

@@ -1,5 +1,5 @@
 import { modeOf } from "../cluster/facts.ts";
-import { type FieldPath, type Finding, warned } from "../cluster/finding.ts";
+import { advice, type FieldPath, type Finding, warned } from "../cluster/finding.ts";
 import type { Config } from "../config/schema.ts";
 import { ReviewSize } from "../engine/bounds.ts";
 import { Engine } from "../engine/engine.ts";
@@ -14,7 +14,7 @@ import { activeRules, kindsJudged } from "../rules/index.ts";
 import { ASSUMED_CNI, judgeGroup } from "../rules/max-pods/judge.ts";
 import { maxPods } from "../rules/max-pods/rule.ts";
 import { STEERING } from "../steering/new-pod.ts";
-import { Snapshot } from "../store/store.ts";
+import { Snapshot, type Store } from "../store/store.ts";
 import { apply, copyOf, prerequisitesOf, replacing } from "./applied.ts";
 import { type Case, caseOf } from "./cases.ts";
 import { diffOf } from "./diff.ts";
@@ -42,12 +42,13 @@ export interface Outcome {
 
 function placed(finding: Finding, manifest: Manifest, root: FieldPath = []): Placed {
   const { isGenerated, build } = manifest;
-  const { code, level, path = [], remedies } = finding;
+  const { code, level, path = [], fixes, remedies } = finding;
   return {
     ...finding,
     ...placeOf(manifest, [...root, ...path]),
     // Files seldom hold the CNI, so here that guess is no cause for a warning.
     level: code === ASSUMED_CNI ? "noted" : level,
+    fixes: code === "unknown-cni" ? advice("Describe the network with --cni and its flags, or in the config.") : fixes,
     // In a patch, a key that is left empty deletes all that the base has under it.
     remedies:
       isGenerated || root.length > 0 ? undefined : remedies && { ...remedies, remove: remedies.remove && !build },
@@ -101,22 +102,29 @@ function ofGroup({ manifest, path, group }: Written, engine: Engine): Outcome {
   return { manifest, result: { ...subject, allowed, findings, patch: [], diff: [] } };
 }
 
-/** Judges objects in the cluster that applying all of them would make. */
-export async function judge({ manifests, subjects, config, cluster, faults }: Trial): Promise<Outcome[]> {
+/** The cluster that applying all of the objects would make, and those of them that can be read. */
+export function appliedIn({ manifests, config, cluster, faults }: Trial): { applied: Store; readable: Manifest[] } {
   const read = new Set<Kind | undefined>(kindsJudged(config));
   const applied = copyOf(cluster?.view);
   const { guard } = faults;
   const awsNode = awsNodeIn(manifests, faults);
   if (awsNode) applied.set("DaemonSet", awsNode);
-  const readable = manifests
-    .filter((manifest) =>
-      guard(manifest, () => {
-        const kind = viewKindOf(manifest);
-        if (kind && read.has(kind)) apply(applied, manifest, kind);
-        return true;
-      }),
-    )
-    .filter((manifest) => subjects.has(manifest));
+  const readable = manifests.filter((manifest) =>
+    guard(manifest, () => {
+      const kind = viewKindOf(manifest);
+      if (kind && read.has(kind)) apply(applied, manifest, kind);
+      return true;
+    }),
+  );
+  return { applied, readable };
+}
+
+/** Judges objects in the cluster that applying all of them would make. */
+export async function judge(trial: Trial): Promise<Outcome[]> {
+  const { manifests, subjects, config, cluster, faults } = trial;
+  const { guard } = faults;
+  const { applied, readable: all } = appliedIn(trial);
+  const readable = all.filter((manifest) => subjects.has(manifest));
   const cases = readable.flatMap((manifest) => guard(manifest, () => caseOf(manifest, applied, cluster?.view)) ?? []);
 
   const rules = cluster && replacing(cluster.view, activeRules(config));

@@ -12,7 +12,7 @@ import type { Rendering } from "./programs.ts";
 import { helm, otherValuesOf, standsAlone, templatesByLine } from "./programs.ts";
 
 /** What there is to judge, and what is known to be missing from it. */
-export type Repository = Pick<Input, "manifests" | "errors" | "doubts" | "skipped" | "searched">;
+export type Repository = Pick<Input, "manifests" | "errors" | "doubts" | "skipped" | "searched" | "signs">;
 
 interface Job {
   readonly build: Build;
@@ -140,5 +140,6 @@ export async function rendered(input: Input, isExcluded: (path: string) => boole
     doubts: [...input.doubts.filter(stands), ...doubts],
     skipped: input.skipped.filter((skip) => skip.reason !== CHART_TEMPLATES || stands(skip)),
     searched: input.searched,
+    signs: input.signs.filter(stands),
   };
 }

@@ -167,9 +167,8 @@ function cniOf(pool: string, { view, config }: Facts, covers: (placement: Placem
     return cilium.cni ? { source: "cilium-config", cni: cilium.cni } : unknown(mode);
   }
   if (awsNode) return hasAwsNode ? awsNodeSettings(view) : unknown("aws-node does not run on its nodes");
-  return view.source === "files"
-    ? { source: "assumed", cni: VPC_CNI_DEFAULTS }
-    : unknown("there is no aws-node DaemonSet");
+  if (view.source !== "files") return unknown("there is no aws-node DaemonSet");
+  return config.againstDefaults ? unknown(config.againstDefaults) : { source: "assumed", cni: VPC_CNI_DEFAULTS };
 }
 
 /** The CNI on the nodes that a pool launches. `launchOf` gives the launch. */

@@ -3,7 +3,7 @@ import { advice, type FieldPath, type Finding, warned } from "../../cluster/find
 import { type NodeTemplate, templateOf } from "../../cluster/pools/templates.ts";
 import { compileExpression } from "../../ec2/expression.ts";
 import type { Setting } from "../../ec2/kubelet.ts";
-import { type AmiFamily, nodeClassSchema, nodePoolSchema } from "../../objects/karpenter.ts";
+import { type AmiFamily, type NodePool, nodeClassSchema, nodePoolSchema } from "../../objects/karpenter.ts";
 import type { Expression } from "../../objects/labels.ts";
 import { counted, quote } from "../../plumbing/text.ts";
 import { type Assessment, assess, memoryWarnings, worsens } from "./conflicts.ts";
@@ -143,13 +143,19 @@ export interface NodeGroup {
   readonly path: FieldPath;
 }
 
-/** Judges a group as the pool and the class that would launch the same nodes. */
-export function judgeGroup(group: NodeGroup, facts: Facts): readonly Finding[] {
-  const { title, name, family, requirements, labels, kubelet, path } = group;
+/** The pool and the class that would launch the same nodes as a group. */
+export function templateOfGroup(group: NodeGroup, facts: Facts): NodeTemplate & { readonly pool: NodePool } {
+  const { name, family, requirements, labels, kubelet } = group;
   const nodeClass = nodeClassSchema.parse({ metadata: { name }, spec: { amiFamily: family, kubelet } });
   const spec = { template: { metadata: { labels }, spec: { requirements } } };
   const pool = nodePoolSchema.parse({ metadata: { name }, spec });
-  const template = templateOf(pool, nodeClass, facts);
+  return { ...templateOf(pool, nodeClass, facts), pool };
+}
+
+export function judgeGroup(group: NodeGroup, facts: Facts): readonly Finding[] {
+  const { title, family, path } = group;
+  const template = templateOfGroup(group, facts);
+  const { pool } = template;
   const assessment = assess(template);
   const { setting, failure } = assessment;
   const { network } = template;
