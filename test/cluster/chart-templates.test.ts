@@ -8,7 +8,6 @@ import { MANIFESTS, plainFiles } from "../../scripts/manifests/generate.ts";
 import { KINDS } from "../../src/objects/kinds.ts";
 import { RULES } from "../../src/rules/index.ts";
 import { webhookConfigurations } from "../../src/server/webhooks.ts";
-import { MARK_KINDS } from "../../src/steering/index.ts";
 import { ROOT } from "../support/build.ts";
 import { CHART, render } from "../support/cluster/chart.ts";
 
@@ -92,9 +91,10 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
   test.for([{}, { warnOnly: true }, { config: { mode: "off", volumeLimits: false } }])(
     "with %j grants the rights to remove every mark",
     async (values) => {
-      const removals = MARK_KINDS.flatMap(({ on }) =>
-        ["list", "patch"].map((verb) => `${verb} ${KINDS[on].group}/${KINDS[on].plural}`),
-      );
+      const removals = ["/pods", "/nodes", "storage.k8s.io/csinodes"].flatMap((kind) => [
+        `list ${kind}`,
+        `patch ${kind}`,
+      ]);
       expect(await grants(values, "slotkeeper-removal")).toEqual(expect.arrayContaining([...removals, "delete /pods"]));
     },
   );

@@ -285,5 +285,6 @@ test("the runbook's commands remove every mark with kubectl alone, and nothing e
   expect((await get(KEPT)).metadata.annotations).toEqual({ [KEEP]: "true" });
   expect((await get(changed)).metadata.annotations).toEqual({ [KEEP]: "1h" });
   const left = await plane.kubectl(["get", "pods,mutatingwebhookconfigurations", "-n", "ops", "-o", "name"]);
-  expect(left.stdout).toBe("pod/neighbour\n");
+  // The watchdog stays, since it only ever removes marks.
+  expect(left.stdout).toMatch(/^pod\/neighbour\n(pod\/slotkeeper-watchdog-\S+\n)?$/);
 });
