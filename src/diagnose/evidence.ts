@@ -5,6 +5,7 @@ import { BRANCH_ENI } from "../objects/bounds.ts";
 import * as field from "../objects/fields.ts";
 import { epochMs, keyOf, type Meta, NONE, text } from "../objects/fields.ts";
 import type { Placement, Taint } from "../objects/labels.ts";
+import { discreet } from "./evidence-text.ts";
 
 export const WINDOWS_ADDRESS = "vpc.amazonaws.com/PrivateIPv4Address";
 
@@ -26,7 +27,7 @@ function unmet(by: string, all: z.output<typeof field.conditions>, ...types: str
   const found = types.flatMap(
     (wanted) => all?.find(({ type, status }) => type === wanted && status !== "True") ?? [],
   )[0];
-  return found && { by, reason: found.reason || `Not${found.type}`, message: found.message ?? "" };
+  return found && { by, reason: found.reason || `Not${found.type}`, message: discreet(by, found.message ?? "") };
 }
 
 const waiting = z.object({ reason: text, message: text }).nullish();
@@ -47,7 +48,11 @@ const podEvidence = z
     containers: [...(status?.initContainerStatuses ?? NONE), ...(status?.containerStatuses ?? NONE)].flatMap(
       ({ state }) =>
         state?.waiting
-          ? { by: "kubelet", reason: state.waiting.reason ?? "", message: state.waiting.message ?? "" }
+          ? {
+              by: "kubelet",
+              reason: state.waiting.reason ?? "",
+              message: discreet("kubelet", state.waiting.message ?? ""),
+            }
           : [],
     ),
     /** After a restart of its node, a pod is Running even while it gets no new sandbox. */
@@ -131,14 +136,34 @@ const eventEvidence = z
       // A provisioner adds its pod's name and an id.
       by: by === "default-scheduler" ? "scheduler" : (by.split("_")[0] ?? by),
       reason: raw.reason,
-      message: raw.message ?? raw.note ?? "",
+      message: discreet(by, raw.message ?? raw.note ?? ""),
     };
   });
 
 export type Event = NonNullable<z.output<typeof eventEvidence>>;
 
+const READERS = new Map<string, z.ZodType>([
+  ["/Pod", podEvidence],
+  ["/Node", nodeEvidence],
+  ["/PersistentVolume", volumeEvidence],
+  ["karpenter.sh/NodeClaim", nodeClaimEvidence],
+  ["coordination.k8s.io/Lease", leaseEvidence],
+  ["/Event", eventEvidence],
+  ["events.k8s.io/Event", eventEvidence],
+]);
+
+/** What takes evidence from an object, if anything does. */
+export function readerOf({ group, kind, name }: Pick<Manifest, "group" | "kind" | "name">): z.ZodType | undefined {
+  return kind === "Lease" && name !== NAME ? undefined : READERS.get(`${group}/${kind}`);
+}
+
 const SILENT_POD = podEvidence.parse({ spec: {} });
 const SILENT_NODE = nodeEvidence.parse({});
+
+/** Nearly all pods are, and they are not kept. */
+function isSilent({ unscheduled, containers, lacksSandbox, asks }: typeof SILENT_POD): boolean {
+  return !unscheduled && containers.length === 0 && !lacksSandbox && Object.keys(asks).length === 0;
+}
 
 /** What a cluster shows beyond the view. No rule reads it, so the server's cache does not hold it. */
 export class Evidence {
@@ -161,7 +186,7 @@ export class Evidence {
     };
     switch (`${group}/${kind}`) {
       case "/Pod":
-        return keep(podEvidence, (pod) => this.#pods.set(key, pod));
+        return keep(podEvidence, (pod) => isSilent(pod) || this.#pods.set(key, pod));
       case "/Node":
         return keep(nodeEvidence, (node) => this.#nodes.set(key, node));
       case "/PersistentVolume":

@@ -148,6 +148,13 @@ function inContext(finding: Finding, context: string | undefined): Finding {
   return { ...finding, fixes };
 }
 
+/** Every message that a report may show, whichever pods it is about. */
+export function messagesShown({ cluster, config, evidence }: Examination): Set<string> {
+  const scene = sceneOf(new Engine({ steering: STEERING, cluster, config }), CAUSES, evidence);
+  const waiting = [...scene.view.list("Pod")].filter((pod) => waits(pod, scene.evidence));
+  return new Set(waiting.flatMap((pod) => saidOf(pod, scene)).map(({ message }) => message));
+}
+
 /** Asks every cause about each node and pod, and the rules about each class and pool. */
 export function examine(examination: Examination): Report {
   const { cluster, config, now, evidence, unread = new Map(), isWanted, strict, context, onProgress } = examination;

@@ -1,7 +1,11 @@
+import { expect } from "vitest";
+import { keysExamined } from "../../src/commands/doctor/command.ts";
+import { renderJson } from "../../src/commands/doctor/json.ts";
+import { Saver } from "../../src/commands/doctor/save.ts";
 import { renderText } from "../../src/commands/doctor/text.ts";
 import { paletteFor } from "../../src/commands/terminal.ts";
 import { Evidence } from "../../src/diagnose/evidence.ts";
-import { examine } from "../../src/diagnose/examine.ts";
+import { examine, messagesShown } from "../../src/diagnose/examine.ts";
 import { manifestsIn } from "../../src/input/manifest.ts";
 import * as w from "./world.ts";
 
@@ -17,9 +21,26 @@ export function evidenceIn(manifests) {
   return evidence;
 }
 
-export function reportOn(manifests, config = {}, options = {}) {
+function examinationOf(manifests, config) {
   const { cluster, engine } = w.world(manifests, config);
-  return examine({ cluster, config: engine.config, now: w.NOW, evidence: evidenceIn(manifests), ...options });
+  return { cluster, config: engine.config, now: w.NOW, evidence: evidenceIn(manifests) };
+}
+
+/** The objects that `--save` writes. */
+export function savedOf(manifests, config = {}, examination = examinationOf(manifests, config)) {
+  const saver = new Saver(examination.config, keysExamined(examination.config));
+  const value = JSON.parse(JSON.stringify(manifests.flat(Number.POSITIVE_INFINITY)));
+  for (const manifest of manifestsIn({ value, outline: { line: 1 } }, "test")) saver.add(manifest);
+  return Array.from(saver.lines(messagesShown(examination)), (line) => JSON.parse(line));
+}
+
+/** Every small cluster that a test examines is also saved, and must then give the same report. */
+export function reportOn(manifests, config = {}, options = {}) {
+  const report = examine({ ...examinationOf(manifests, config), ...options });
+  if (report.nodes.length + report.pods > 500) return report;
+  const again = examine({ ...examinationOf(savedOf(manifests, config), config), ...options });
+  expect(JSON.parse(renderJson(again))).toEqual(JSON.parse(renderJson(report)));
+  return report;
 }
 
 export const event = (name, reason, message, { by = "kubelet", kind = "Pod", uid, secondsAgo = 5 } = {}) => ({

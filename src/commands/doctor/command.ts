@@ -2,17 +2,20 @@ import { selects } from "../../cluster/matching.ts";
 import { type CniFlags, withCniFlags } from "../../config/capacity.ts";
 import type { Config } from "../../config/schema.ts";
 import { Evidence } from "../../diagnose/evidence.ts";
-import { examine, type Report } from "../../diagnose/examine.ts";
+import { examine, messagesShown, type Report } from "../../diagnose/examine.ts";
 import { loadConfig } from "../../engine/config.ts";
 import type { Manifest } from "../../input/manifest.ts";
+import type { KeyFilter } from "../../kube/compact.ts";
+import { NAME } from "../../kube/installation.ts";
 import { keyOf, NO_LABELS, NONE } from "../../objects/fields.ts";
 import type { Expression } from "../../objects/labels.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { InputError } from "../../plumbing/errors.ts";
 import { quote } from "../../plumbing/text.ts";
+import { keysRead } from "../../rules/index.ts";
 import { paletteFor, print } from "../terminal.ts";
 import { renderJson } from "./json.ts";
-import { saverFor, writeSnapshot } from "./save.ts";
+import { Saver, writeSnapshot } from "./save.ts";
 import { readFiles, readLive } from "./sources.ts";
 import { renderText } from "./text.ts";
 
@@ -48,16 +51,25 @@ function expressionOf(written: string): Expression {
   return { key, operator: sign === "!=" || word === "notin" ? "NotIn" : "In", values };
 }
 
+function expressionsOf(selector: string | undefined): Expression[] {
+  const written = selector ? selector.replace(/\s+/g, " ").split(/,(?![^(]*\))/) : [];
+  return written.map(expressionOf);
+}
+
+/** What the server's cache keeps, and the labels that show a workload, a replica of ours, or a pod that is asked for. */
+export function keysExamined(config: Config, selector?: string): KeyFilter {
+  const isRead = keysRead(config);
+  const keys = new Set(["pod-template-hash", ...expressionsOf(selector).map(({ key }) => key)]);
+  return (key, value) => isRead(key, value) || keys.has(key) || (key === "app.kubernetes.io/name" && value === NAME);
+}
+
 /** Which pods the report is about. Undefined for all. The others are still counted on their nodes. */
 function selectionOf(
   pod: string | undefined,
   { namespace, selector }: DoctorFlags,
 ): ((pod: Pod) => boolean) | undefined {
   if (!pod && !namespace && !selector) return undefined;
-  const matchExpressions = selector
-    ?.replace(/\s+/g, " ")
-    .split(/,(?![^(]*\))/)
-    .map(expressionOf);
+  const matchExpressions = expressionsOf(selector);
   const labelled = { nodeSelector: NO_LABELS, terms: selector ? [{ matchExpressions }] : NONE, tolerations: NONE };
   return (each) =>
     (!namespace || each.namespace === namespace) &&
@@ -101,12 +113,11 @@ async function reportFor(pod: string | undefined, flags: DoctorFlags): Promise<R
   const isWanted = selectionOf(pod, flags);
   // Taken before the reading, or a slow one would make a pod that was starting look old.
   const now = flags.at === undefined ? Date.now() : timeOf(flags.at);
-  const [evidence, lineOf] = [new Evidence(), saverFor(config)];
-  const lines: string[] = [];
+  const isRead = keysExamined(config, flags.selector);
+  const [evidence, saver] = [new Evidence(), new Saver(config, isRead)];
   const onObject = (object: Manifest): void => {
     evidence.add(object);
-    const line = save !== undefined && lineOf(object);
-    if (line) lines.push(line);
+    if (save !== undefined) saver.add(object);
   };
   const progress = progressOn(process.stderr);
   const whileWaiting = setInterval(() => progress.update(), 500);
@@ -115,7 +126,7 @@ async function reportFor(pod: string | undefined, flags: DoctorFlags): Promise<R
     const { cluster, unread } = snapshot
       ? await readFiles(snapshot, onObject)
       : await readLive({ kubeconfig, context, namespace, config, onObject, onProgress: onList });
-    if (save !== undefined) writeSnapshot(save, lines);
+    if (save !== undefined) writeSnapshot(save, saver.lines(messagesShown({ cluster, config, now, evidence })));
     if (pod && ![...cluster.view.list("Pod")].some((each) => isWanted?.(each))) {
       throw new InputError(`there is no pod ${quote(pod)}${namespace ? ` in namespace ${quote(namespace)}` : ""}`);
     }

@@ -1,100 +1,136 @@
-import { writeFileSync } from "node:fs";
-import { onlyWhatIsRead } from "../../cluster/drivers/juicefs-patches.ts";
+import { closeSync, openSync, writeFileSync } from "node:fs";
+import { z } from "zod";
 import type { Config } from "../../config/schema.ts";
-import { Evidence } from "../../diagnose/evidence.ts";
-import { readUserData } from "../../ec2/user-data.ts";
-import { type Fields, fileError, isFields } from "../../input/document.ts";
+import { readerOf } from "../../diagnose/evidence.ts";
+import { discreet } from "../../diagnose/evidence-text.ts";
+import { type Fields, fieldsOf, isFields, withFile } from "../../input/document.ts";
 import { type Manifest, viewKindOf } from "../../input/manifest.ts";
+import type { KeyFilter } from "../../kube/compact.ts";
 import { KINDS } from "../../objects/kinds.ts";
-import { keysRead } from "../../rules/index.ts";
+import * as label from "../../objects/labels.ts";
+import { namesOneNode } from "../../objects/storage.ts";
+import { labelKey } from "../../sizing/wants.ts";
+import { type Allowed, allowedBy, only } from "./allowed.ts";
 
-/** `value`, such that whatever is read of it is copied into `copy`. So what is saved cannot drift from what is read. */
-function recording(value: object, copy: Record<string, unknown>): object {
-  return new Proxy(value, {
-    get(target, key) {
-      const inner: unknown = Reflect.get(target, key);
-      if (typeof key !== "string" || key === "__proto__" || !Object.hasOwn(target, key)) return inner;
-      if (typeof inner !== "object" || inner === null) {
-        if (key !== "length" || !Array.isArray(target)) copy[key] = inner;
-        return inner;
-      }
-      if (!Object.hasOwn(copy, key)) copy[key] = Array.isArray(inner) ? inner.map(() => ({})) : {};
-      return recording(inner, copy[key] as Record<string, unknown>);
-    },
-  });
+/** The fields that readers name. The items of a list have the list's shape. */
+interface Shape {
+  readonly fields: Map<string, Shape>;
 }
 
-const ANNOTATIONS = /(^|\.)(slotkeeper\.io|karpenter\.sh|topolvm\.io|(storageclass|volume)(\.beta)?\.kubernetes\.io)\//;
-const VARIABLES = /(NAMESPACE|_MODE|^DRIVER_NAME|_SOCK_PATH|_TAINT_WATCHER)$/;
-const FLAGS =
-  /^--?(config|reserved-enis|by-process|driver|namespace|mount-host-network|kubelet-registration-path|enable-csi-node-aware-scheduling)(=|$)/;
-const CREDENTIALS = /secret|passw|token|key|credential|url|options/i;
-
-function only(map: unknown, isKept: (key: string, value: string) => boolean): Fields {
-  return Object.fromEntries(
-    Object.entries(isFields(map) ? map : {}).filter(([key, value]) => isKept(key, String(value))),
-  );
+function extend(shape: Shape, schema: unknown): Shape {
+  const { properties, items, anyOf, allOf } = fieldsOf(schema);
+  for (const part of [items, anyOf, allOf].flat()) if (part) extend(shape, part);
+  for (const [name, inner] of Object.entries(fieldsOf(properties)))
+    shape.fields.set(name, extend(shape.fields.get(name) ?? { fields: new Map() }, inner));
+  return shape;
 }
 
-function withoutValue(variable: Fields): Fields {
-  const isSetting =
-    /^(true|false|t|f|\d{0,3})$/i.test(String(variable.value ?? "")) || VARIABLES.test(String(variable.name));
-  return isSetting ? variable : { name: variable.name };
+/** Taken from the readers, so that what is saved cannot drift from what is read. */
+function shapeOf(readers: readonly (z.ZodType | undefined)[]): Shape {
+  const schemas = readers.map((reader) => reader && z.toJSONSchema(reader, { io: "input", unrepresentable: "any" }));
+  return extend({ fields: new Map() }, { allOf: schemas });
 }
 
-function flagsIn(args: readonly unknown[]): string[] {
-  const words = args.flatMap((arg) => String(arg).split(/\s+/));
-  const isValue = (before = ""): boolean => FLAGS.test(before) && !before.includes("=");
-  return words.map((word, position) => (FLAGS.test(word) || isValue(words[position - 1]) ? word : "..."));
-}
-
-/** A userData that says the same of maxPods, and nothing else. */
-function maxPodsIn(userData: string): string | undefined {
-  const { flag, config, expression, toml, script, problem } = readUserData(userData);
-  const flags = flag === undefined ? undefined : [`--max-pods=${flag}`];
-  const kubelet = { flags, config: { maxPods: config }, maxPodsExpression: expression };
-  const parts = [
-    (flag ?? config ?? expression) !== undefined && JSON.stringify({ kind: "NodeConfig", spec: { kubelet } }),
-    toml !== undefined && `settings.kubernetes.max-pods = ${toml}`,
-    script !== undefined && `#!/bin/sh\nkubelet --max-pods=${script}`,
-    problem !== undefined && "#!/bin/sh\nkubelet --max-pods=$UNREADABLE",
-  ].filter(Boolean);
-  const body = parts.map((part) => `\n--part\n${part}`).join("");
-  return body ? `Content-Type: multipart/mixed; boundary=part\n${body}\n--part--` : undefined;
-}
-
-/** Readers take some maps and lists whole, and rules then look up a few of their entries. */
-function entriesRead(config: Config): (key: string, value: unknown) => unknown {
-  const isRead = keysRead(config);
-  return (key, value) => {
-    if (key === "annotations") return only(value, (name, text) => ANNOTATIONS.test(name) || isRead(name, text));
-    if (key === "volumeAttributes" || key === "parameters") return only(value, (name) => !CREDENTIALS.test(name));
-    if (key === "userData") return maxPodsIn(String(value));
-    if (key === "config.yaml") return onlyWhatIsRead(String(value));
-    if (!Array.isArray(value)) return value;
-    if (key === "env") return value.filter(isFields).map(withoutValue);
-    return key === "args" || key === "command" ? flagsIn(value) : value;
-  };
-}
-
-/** The object as a line of a snapshot, with the fields that `doctor` reads and no others. Undefined if it reads none. */
-export function saverFor(config: Config): (manifest: Manifest) => string | undefined {
-  const replacer = entriesRead(config);
-  return (manifest) => {
-    const { name, value } = manifest;
-    const copy: Record<string, unknown> = { apiVersion: value.apiVersion, kind: value.kind, metadata: { name } };
-    const recorded = { ...manifest, value: recording(structuredClone(value), copy) as Fields };
-    const kind = viewKindOf(manifest);
-    const isInView = kind !== undefined && KINDS[kind].schema.safeParse(recorded.value).success;
-    const isEvidence = new Evidence().add(recorded);
-    return (kind ? isInView : isEvidence) ? JSON.stringify(copy, replacer) : undefined;
-  };
-}
-
-export function writeSnapshot(file: string, lines: readonly string[]): void {
-  try {
-    writeFileSync(file, `{"apiVersion":"v1","kind":"List","items":[\n${lines.join(",\n")}\n]}\n`, { mode: 0o600 });
-  } catch (error) {
-    throw fileError(file, error);
+/** Nothing is kept that a reader or the list does not name. So a map without a rule comes out empty. */
+function pruned(value: unknown, shape: Shape, allowed: Allowed): unknown {
+  if (Array.isArray(value)) return value.map((item) => pruned(item, shape, allowed));
+  if (!isFields(value)) return value;
+  const kept: Record<string, unknown> = {};
+  for (const [name, inner] of shape.fields) {
+    if (value[name] === undefined) continue;
+    const rule = name === "resources" && inner.fields.size > 0 ? undefined : allowed.get(name);
+    kept[name] = rule ? rule(value[name], value) : pruned(value[name], inner, allowed);
   }
+  return kept;
+}
+
+const NODE_LABELS = [
+  ...[label.INSTANCE_TYPE, label.ARCH, label.OS, label.ZONE, label.NODE_POOL, label.CAPACITY_TYPE, label.NODE_CLASS],
+  ...[label.AUTO_NODE_CLASS, label.NODE_GROUP, label.COMPUTE_TYPE, "alpha.eksctl.io/nodegroup-name"],
+];
+const OTHER_LABELS = /^(app\.kubernetes\.io\/(name|version)|pod-security\.kubernetes\.io\/enforce)$/;
+/** Selectors may name any label of these. */
+const SELECTABLE = /^(Node|PersistentVolume|PersistentVolumeClaim)$/;
+
+/** Gathers what `--save` writes: of each object, the values that `doctor` reads and no others. */
+export class Saver {
+  readonly #allowed: Allowed;
+  readonly #isRead: KeyFilter;
+  readonly #namespaceLabels: readonly unknown[];
+  readonly #shapes = new Map<string, Shape>();
+  readonly #selected = new Set(NODE_LABELS);
+  readonly #lines: string[] = [];
+
+  /** `isRead` says which labels of pods are. */
+  constructor(config: Config, isRead: KeyFilter) {
+    this.#allowed = allowedBy(config);
+    this.#isRead = isRead;
+    const ofDrivers = config.drivers.map(({ sidecarLabel }) => sidecarLabel);
+    this.#namespaceLabels = [...ofDrivers, "juicefs.com/enable-serverless-injection"];
+  }
+
+  add(manifest: Manifest): void {
+    const { group, kind, name, value } = manifest;
+    const [viewKind, evidence] = [viewKindOf(manifest), readerOf(manifest)];
+    const schema = viewKind && KINDS[viewKind].schema;
+    if (!(schema ?? evidence)?.safeParse(value).data) return;
+    const type = viewKind ?? `${group}/${kind}`;
+    const shape = this.#shapes.get(type) ?? shapeOf([schema, evidence]);
+    this.#shapes.set(type, shape);
+    const kept = pruned(value, shape, this.#allowed) as Fields;
+    const metadata: Record<string, unknown> = { ...fieldsOf(kept.metadata), name };
+    if (metadata.labels && !SELECTABLE.test(kind))
+      metadata.labels = only(metadata.labels, (key, text) => this.#isLabelRead(kind, key, text));
+    this.#lines.push(JSON.stringify({ apiVersion: value.apiVersion, kind, ...kept, metadata }, this.#noteSelectors));
+  }
+
+  readonly #noteSelectors = (name: string, value: unknown): unknown => {
+    if (name === "key" || name === "topologyKey") this.#selected.add(labelKey(String(value)));
+    if (name === "nodeSelector" || name === "matchLabels")
+      for (const key in fieldsOf(value)) this.#selected.add(labelKey(key));
+    if (name === "config.yaml" && typeof value === "string") JSON.parse(value, this.#noteSelectors);
+    return value;
+  };
+
+  #isLabelRead(kind: string, key: string, value: string): boolean {
+    if (kind === "Pod") return this.#isRead(key, value);
+    if (!SELECTABLE.test(kind)) return OTHER_LABELS.test(key) || this.#namespaceLabels.includes(key);
+    if (this.#selected.has(labelKey(key)) || key.startsWith("slotkeeper.io/")) return true;
+    return kind === "Node" && (namesOneNode(key) || (key === "type" && value === "virtual-kubelet"));
+  }
+
+  /** `said` holds the messages that a report shows. No other is kept, nor is an Event without one of them. */
+  *lines(said: ReadonlySet<string>): Generator<string> {
+    const shown = (text: string): string | undefined =>
+      ["scheduler", ""].map((by) => discreet(by, text)).find((each) => said.has(each));
+    const withShown = (name: string, value: unknown): unknown =>
+      (name === "message" || name === "note") && typeof value === "string" ? shown(value) : value;
+    for (const line of this.#lines) {
+      const hasMessage = /"(message|note)":/.test(line);
+      const object = JSON.parse(line, hasMessage ? withShown : undefined);
+      const { kind, metadata, message, note } = object;
+      if (kind === "Event" && hasMessage && (message ?? note) === undefined) continue;
+      if (metadata.labels && SELECTABLE.test(kind))
+        metadata.labels = only(metadata.labels, (key, text) => this.#isLabelRead(kind, key, text));
+      // To a reader that goes by lines, these two would end one.
+      yield JSON.stringify(object).replaceAll("\u2028", "\\u2028").replaceAll("\u2029", "\\u2029");
+    }
+  }
+}
+
+export function writeSnapshot(file: string, lines: Iterable<string>): void {
+  withFile(file, () => {
+    const descriptor = openSync(file, "w", 0o600);
+    try {
+      let comma = "";
+      writeFileSync(descriptor, '{"apiVersion":"v1","kind":"List","items":[');
+      for (const line of lines) {
+        writeFileSync(descriptor, `${comma}\n${line}`);
+        comma = ",";
+      }
+      writeFileSync(descriptor, "\n]}\n");
+    } finally {
+      closeSync(descriptor);
+    }
+  });
 }
