@@ -6,8 +6,8 @@ import { createServer } from "node:http";
 import { createRequire } from "node:module";
 import { Server } from "node:net";
 import { join } from "node:path";
-import { digest } from "../dist/plumbing/digest.js";
 import { podPassPrefix } from "../dist/objects/terms.js";
+import { digest } from "../dist/plumbing/digest.js";
 
 const [peprFolder, scratch] = process.argv.slice(2);
 

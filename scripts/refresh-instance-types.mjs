@@ -41,6 +41,7 @@ function cellsOf(info) {
     acceleratorName: kebab(accelerator?.Name),
     acceleratorManufacturer: kebab(accelerator?.Manufacturer),
     acceleratorCount: accelerator?.Count,
+    networkCards: network?.NetworkCards && (network.NetworkCards.length > 1 ? network.NetworkCards.length : ""),
   };
 }
 

@@ -16,6 +16,7 @@ export function addCniOptions(command: Command): Command {
     .option("--exclude-primary-eni", "vpc-cni: the nodes' subnets are tagged kubernetes.io/role/cni=0")
     .option("--pod-eni", "vpc-cni: security groups for pods, whose trunk takes an ENI")
     .option("--ipv6", "vpc-cni: an IPv6 cluster")
+    .option("--multi-nic", "vpc-cni: every network card gives addresses")
     .option("--max-eni <count>", "vpc-cni: MAX_ENI", wholeNumber(1, 1000))
     .option("--first-interface-index <index>", "cilium-eni: ENIs below it carry no pods", wholeNumber(0, 1000))
     .option("--mask-size <bits>", "overlay: the prefix length of a node's pod CIDR", wholeNumber(8, 30))

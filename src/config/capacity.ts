@@ -18,6 +18,7 @@ const cni = z.discriminatedUnion("mode", [
       ),
     podEni: off.describe("ENABLE_POD_ENI."),
     ipv6: off.describe("ENABLE_IPv6."),
+    multiNic: z.boolean().optional().describe("ENABLE_MULTI_NIC."),
     maxEni: positive.optional().describe("MAX_ENI."),
   }),
   z.strictObject({
@@ -35,6 +36,7 @@ const cni = z.discriminatedUnion("mode", [
 
 const instanceType = z.strictObject({
   enis: positive.describe("ENIs on the default network card."),
+  networkCards: positive.optional().describe("Network cards, each with that many ENIs."),
   ipv4PerEni: positive.describe("IPv4 addresses on each ENI, the primary one included."),
   hypervisor: z.enum(["nitro", "xen", "metal"]).optional().describe("Prefixes and IPv6 need nitro or metal."),
   branchEnis: count.optional().describe("Branch ENIs, if the type supports a trunk."),

@@ -8,6 +8,8 @@ export interface VpcCni {
   readonly podEni: boolean;
   readonly ipv6: boolean;
   readonly maxEni?: number;
+  /** Every network card gives addresses, and not only the default one. */
+  readonly multiNic?: boolean;
   /** The node's own subnet is closed to pods. Undefined leaves it to what the class shows. */
   readonly excludePrimaryEni?: boolean;
 }
@@ -63,11 +65,16 @@ function hasTrunk(type: InstanceType, cni: Cni): boolean {
   return cni.mode === "vpc-cni" && cni.podEni && Boolean(type.branchEnis);
 }
 
+function enisOnOtherCards({ enis, networkCards = 1 }: InstanceType, { multiNic, maxEni = enis }: VpcCni): number {
+  return multiNic ? (networkCards - 1) * Math.min(enis, maxEni) : 0;
+}
+
 function podEnis(type: InstanceType, cni: VpcCni | CiliumEni, efaOnlyEnis: number): number {
   const enis = type.enis - efaOnlyEnis;
   if (cni.mode === "cilium-eni") return Math.max(enis - cni.firstInterfaceIndex, 0);
   const skipsPrimary = cni.customNetworking || cni.excludePrimaryEni === true;
-  return Math.max(Math.min(enis, cni.maxEni ?? enis) - Number(skipsPrimary) - Number(hasTrunk(type, cni)), 0);
+  const onDefault = Math.min(enis, cni.maxEni ?? enis) - Number(skipsPrimary) - Number(hasTrunk(type, cni));
+  return Math.max(onDefault, 0) + enisOnOtherCards(type, cni);
 }
 
 function perEni(type: InstanceType, cni: VpcCni | CiliumEni): number {
@@ -132,7 +139,9 @@ function eniArithmetic(type: InstanceType, cni: VpcCni | CiliumEni, efaOnlyEnis:
     hasTrunk(type, cni) && "1 trunk",
     cni.mode === "cilium-eni" && cni.firstInterfaceIndex > 0 && `${cni.firstInterfaceIndex} skipped`,
   ].filter(Boolean);
-  const enis = terms.length > 1 ? `(${terms.join(" - ")})` : terms[0];
+  const others = vpc ? enisOnOtherCards(type, vpc) : 0;
+  const sum = terms.join(" - ") + (others > 0 ? ` + ${others} on other network cards` : "");
+  const enis = sum === terms[0] ? sum : `(${sum})`;
   const slots = type.ipv4PerEni - 1;
   if (cni.prefixDelegation && isNitro(type)) return `${enis} x ${slots} prefixes x ${PREFIX} addresses`;
   return `${enis} x ${counted(slots, "address")}${cni.prefixDelegation ? " (no prefixes without Nitro)" : ""}`;

@@ -3,7 +3,7 @@ import { oncePer } from "../plumbing/cache.ts";
 
 /** A figure that is undefined is unknown, or does not apply. */
 export interface InstanceFigures {
-  /** On the default network card, the only one whose addresses go to pods. */
+  /** On the default network card. */
   readonly enis: number;
   readonly ipv4PerEni: number;
   readonly hypervisor?: "nitro" | "xen" | "metal";
@@ -27,6 +27,8 @@ export interface InstanceFigures {
   readonly acceleratorName?: string;
   readonly acceleratorManufacturer?: string;
   readonly acceleratorCount?: number;
+  /** Set if there are several. Each takes as many ENIs as the default one. */
+  readonly networkCards?: number;
 }
 
 export interface InstanceType extends InstanceFigures {
@@ -66,6 +68,7 @@ function parseRow(row: string): InstanceType {
     acceleratorName: text(),
     acceleratorManufacturer: text(),
     acceleratorCount: number(),
+    networkCards: number(),
   };
 }
 

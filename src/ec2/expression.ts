@@ -11,13 +11,16 @@ const INT32_MAX = 2 ** 31 - 1;
 
 /** The maxPods for a type, or why there is none. */
 export type Formula = (type: InstanceType, defaultMaxPods: number) => number | string;
-export type Compiled = { readonly formula: Formula } | { readonly problem: string };
+/** With `isPastUs`, the expression may well be sound, and only cannot be run here. */
+export type Compiled = { readonly formula: Formula } | { readonly problem: string; readonly isPastUs?: boolean };
 
-function createEnvironment(): Environment {
+/** Who evaluates an expression. nodeadm has three of Karpenter's variables, and neither of its functions. */
+export type Evaluator = "karpenter" | "nodeadm";
+
+function createEnvironment(evaluator: Evaluator): Environment {
   const environment = new Environment({ homogeneousAggregateLiterals: false, limits: { maxDepth: MAX_DEPTH } });
-  for (const name of ["vcpus", "memory_mib", "default_enis", "ips_per_eni", "max_pods"]) {
-    environment.registerVariable(name, "int");
-  }
+  for (const name of ["default_enis", "ips_per_eni", "max_pods"]) environment.registerVariable(name, "int");
+  if (evaluator === "nodeadm") return environment;
   for (const operands of ["double, double", "int, double", "double, int"]) {
     for (const name of ["min", "max"] as const) {
       environment.registerFunction(`${name}(${operands}): double`, (a: bigint | number, b: bigint | number) =>
@@ -26,6 +29,8 @@ function createEnvironment(): Environment {
     }
   }
   return environment
+    .registerVariable("vcpus", "int")
+    .registerVariable("memory_mib", "int")
     .registerVariable("instance_type", "string")
     .registerFunction("min(int, int): int", (a: bigint, b: bigint) => (a < b ? a : b))
     .registerFunction("max(int, int): int", (a: bigint, b: bigint) => (a > b ? a : b));
@@ -86,16 +91,19 @@ function withLeadingZeros(source: string): string {
   return source.replace(STRING_OR_BARE_POINT, (_match, quoted: string | undefined) => quoted ?? "0.");
 }
 
-let environment: Environment | undefined;
+const environments: Partial<Record<Evaluator, Environment>> = {};
 
-function compile(source: string): Compiled {
-  environment ??= createEnvironment();
+function compile(source: string, evaluator: Evaluator): Compiled {
+  environments[evaluator] ??= createEnvironment(evaluator);
   try {
-    const run = environment.parse(withLeadingZeros(source));
-    if (costOf(run.ast) > MAX_EXPRESSION_COST) return { problem: `it may cost over ${MAX_EXPRESSION_COST} operations` };
+    const run = environments[evaluator].parse(withLeadingZeros(source));
+    if (costOf(run.ast) > MAX_EXPRESSION_COST)
+      return { problem: `it may cost over ${MAX_EXPRESSION_COST} operations`, isPastUs: true };
     const { valid, type, error } = run.check();
     if (!valid) throw error;
-    if (type !== "int" && type !== "double") return { problem: `it gives a ${type}, not a number` };
+    // nodeadm converts what it can, such as a string of digits.
+    if (type !== "int" && type !== "double")
+      return { problem: `it gives a ${type}, not a number`, isPastUs: type !== "bool" };
     const results = new WeakMap<InstanceType, { given: number; result: number | string }>();
     const formula: Formula = (instance, given) => {
       const known = results.get(instance);
@@ -106,14 +114,14 @@ function compile(source: string): Compiled {
     };
     return { formula };
   } catch (error) {
-    return { problem: JSON.stringify(reasonOf(error)) };
+    return { problem: JSON.stringify(reasonOf(error)), isPastUs: /maxDepth/.test(reasonOf(error)) };
   }
 }
 
 const compiled = new BoundedCache<Compiled>(64);
 
-/** Compiles a CEL maxPods with Karpenter's variables and functions. */
-export function compileExpression(source: string): Compiled {
-  if (source.length > MAX_EXPRESSION_LENGTH) return { problem: `it is over ${MAX_EXPRESSION_LENGTH} characters long` };
-  return compiled.get(source, () => compile(source));
+export function compileExpression(source: string, evaluator: Evaluator = "karpenter"): Compiled {
+  if (source.length > MAX_EXPRESSION_LENGTH)
+    return { problem: `it is over ${MAX_EXPRESSION_LENGTH} characters long`, isPastUs: true };
+  return compiled.get(`${evaluator} ${source}`, () => compile(source, evaluator));
 }

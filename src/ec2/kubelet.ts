@@ -47,9 +47,19 @@ export function settingOf({ family, maxPods, userData }: Boot): Setting {
   return maxPods === undefined ? { source: "default" } : { source: "kubelet", value: maxPods };
 }
 
+/** Why nodeadm drops userData's expression on a type, and takes the default. Undefined if it does not, or may not. */
+export function faultInNodeadm({ source, value }: Setting, type: InstanceType): string | undefined {
+  if (source !== "userData" || typeof value !== "string") return undefined;
+  const compiled = compileExpression(value, "nodeadm");
+  if ("problem" in compiled) return compiled.isPastUs ? undefined : compiled.problem;
+  const result = compiled.formula(type, defaultMaxPods(type, 0));
+  return typeof result === "string" ? result : result === 0 ? "it gives 0" : undefined;
+}
+
 /** The maxPods that each type's kubelet gets, or the reason why an expression gives none. */
-export function maxPodsBy(boot: Boot, { value }: Setting = settingOf(boot)): (type: InstanceType) => number | string {
+export function maxPodsBy(boot: Boot, setting: Setting = settingOf(boot)): (type: InstanceType) => number | string {
   const { family, reservedEnis } = boot;
+  const { source, value } = setting;
   const perCore = family === "Bottlerocket" || family === "Custom" ? 0 : (boot.podsPerCore ?? 0);
   const capped = (type: InstanceType, pods: number): number =>
     perCore > 0 && type.vcpus ? Math.min(pods, perCore * type.vcpus) : pods;
@@ -57,9 +67,10 @@ export function maxPodsBy(boot: Boot, { value }: Setting = settingOf(boot)): (ty
     capped(type, family === "Windows" ? WINDOWS_DEFAULT : defaultMaxPods(type, family === "Custom" ? 0 : reservedEnis));
   if (value === undefined) return byDefault;
   if (typeof value === "number") return (type) => capped(type, value);
-  const compiled = compileExpression(value);
-  if ("problem" in compiled) return () => compiled.problem;
+  const compiled = compileExpression(value, source === "userData" ? "nodeadm" : "karpenter");
   return (type) => {
+    if (faultInNodeadm(setting, type)) return byDefault(type);
+    if ("problem" in compiled) return compiled.problem;
     const result = compiled.formula(type, byDefault(type));
     return typeof result === "number" ? capped(type, result) : result;
   };
@@ -77,10 +88,11 @@ export function reservedMiB(pods: number): number {
   return BASE_MIB + MIB_PER_POD * pods;
 }
 
-/** Bottlerocket and Windows reserve memory for maxPods. The others do so for the ENIs' default count, whatever maxPods is. */
+/** Bottlerocket, Windows and nodeadm's expression reserve memory for maxPods. All else does so for the ENIs' default count. */
 export function reservesForMaxPods({ family, userData, setsReservedMemory }: Boot): boolean {
-  const isBottlerocket = family === "Bottlerocket" || (family === "Custom" && userData.toml !== undefined);
-  return !setsReservedMemory && (isBottlerocket || family === "Windows");
+  if (family !== "Custom") return !setsReservedMemory && (family === "Bottlerocket" || family === "Windows");
+  const follows = userData.toml !== undefined || typeof askedInUserData(userData) === "string";
+  return follows && !setsReservedMemory && !userData.setsReservedMemory;
 }
 
 /** The highest maxPods whose reservation is not large, or is no larger than the default's. */

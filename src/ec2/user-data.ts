@@ -26,6 +26,8 @@ export interface UserData {
   /** Bottlerocket's `settings.kubernetes.max-pods`. */
   readonly toml?: number;
   readonly script?: number;
+  /** A NodeConfig or Bottlerocket's settings state the memory to reserve. */
+  readonly setsReservedMemory?: true;
   /** Why a mention of maxPods could not be read. */
   readonly problem?: string;
 }
@@ -41,6 +43,10 @@ function setting(field: "flag" | "config" | "toml" | "script", value: unknown): 
   if (value === undefined || value === null) return {};
   const literal = (typeof value === "string" || typeof value === "number") && /^\d{1,9}$/.test(String(value));
   return literal ? { [field]: Number(value) } : { problem: "its maxPods is not a plain number" };
+}
+
+function reserving(reserved: unknown): UserData {
+  return dig(reserved, "memory") === undefined ? {} : { setsReservedMemory: true };
 }
 
 /** Later parts win, as in nodeadm and on the kubelet's command line. */
@@ -65,6 +71,7 @@ function readNodeConfig(document: unknown): UserData {
     setting("flag", lastMatch(commandLine, FLAG)),
     setting("config", dig(kubelet, "config", "maxPods")),
     typeof expression === "string" ? { expression } : {},
+    reserving(dig(kubelet, "config", "kubeReserved")),
   ]);
 }
 
@@ -89,7 +96,8 @@ function readBody(text: string, contentType: string, budget: Budget): UserData {
     if (contentType || text.trimStart().startsWith("#!")) return readScript(text);
     if (/\bkind"?: {0,8}["']?NodeConfig\b/.test(text)) return readYaml(text, budget);
     if (!/^[ \t]*(\[ ?"?settings\b|settings\.)/m.test(text)) return readScript(text);
-    return setting("toml", dig(parseToml(text), "settings", "kubernetes", "max-pods"));
+    const settings = dig(parseToml(text), "settings", "kubernetes");
+    return merge([setting("toml", dig(settings, "max-pods")), reserving(dig(settings, "kube-reserved"))]);
   } catch {
     return { problem: "it is not valid YAML or TOML" };
   }

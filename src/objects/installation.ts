@@ -27,6 +27,8 @@ export interface Deployment extends field.Meta {
   readonly copiesLimits: boolean;
   /** Karpenter's setting of that name. */
   readonly reservedEnis: number;
+  /** Karpenter's NodeClassCEL gate, if the Deployment states it. */
+  readonly allowsExpressions?: boolean;
 }
 
 export const csiDriverSchema: z.ZodType<CsiDriver> = z
@@ -63,6 +65,13 @@ function reservedEnisOf(flags: readonly string[], variables: NonNullable<z.outpu
   return /^\d{1,3}$/.test(written) ? Number(written) : 0;
 }
 
+function celGateOf(flags: readonly string[], variables: NonNullable<z.output<typeof env>>): boolean | undefined {
+  const flag = /-aws-feature-gates[= ](\S*)/.exec(flags.join(" "))?.[1];
+  const gates = String(flag ?? variables.findLast(({ name }) => name === "AWS_FEATURE_GATES")?.value);
+  const written = /\bNodeClassCEL *= *(1|t|true|0|f|false) *(,|$)/i.exec(gates)?.[1];
+  return written === undefined ? undefined : /^[1t]/i.test(written);
+}
+
 /** The option is off by default up to 1.36. What later releases do without the flag is not known. */
 function isCsiAware(images: readonly string[], flags: readonly string[]): boolean {
   const option = [...flags.join(" ").matchAll(/-enable-csi-node-aware-scheduling(=\S*)?/g)].at(-1);
@@ -91,7 +100,8 @@ export const deploymentSchema: z.ZodType<Deployment> = z
     const copiesLimits = runs === "cluster-autoscaler" && isCsiAware(images, flags ?? field.NONE);
     const variables = spec?.template?.spec?.containers?.flatMap(({ env }) => env ?? []);
     const reservedEnis = runs === "karpenter" ? reservedEnisOf(flags ?? [], variables ?? []) : 0;
-    return { ...field.toMeta(metadata, "namespaced"), runs, images, copiesLimits, reservedEnis };
+    const allowsExpressions = runs === "karpenter" ? celGateOf(flags ?? [], variables ?? []) : undefined;
+    return { ...field.toMeta(metadata, "namespaced"), runs, images, copiesLimits, reservedEnis, allowsExpressions };
   });
 
 export function isAutoscaler(raw: unknown): boolean {

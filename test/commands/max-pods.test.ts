@@ -66,7 +66,8 @@ test.each([
   "--cni cilium-eni",
   "--cni overlay --mask-size 26",
 ])("with %j, the expression gives each type of a mixed pool its recommended value", async (flags) => {
-  const [{ types, expression }] = JSON.parse((await run(`t3 m4 m7g ${flags} -o json`)).stdout).tables;
+  const [{ types, expression, notes }] = JSON.parse((await run(`t3 m4 m7g ${flags} -o json`)).stdout).tables;
+  expect(notes[0]).toContain("NodeClassCEL=true");
   const { formula } = compileExpression(expression);
   const planned = types.filter(({ fits }) => fits > 0);
   expect(planned.map(({ instanceType }) => formula(catalogOf().get(instanceType), 0))).toEqual(

@@ -37,5 +37,8 @@ export function factsOf({ classes = [], pools = [], daemons = [awsNode()], confi
   for (const object of classes) view.set("EC2NodeClass", object);
   for (const object of pools) view.set("NodePool", object);
   for (const object of daemons) view.set("DaemonSet", object);
+  const containers = [{ env: [{ name: "AWS_FEATURE_GATES", value: "NodeClassCEL=true" }] }];
+  const metadata = { name: "karpenter", namespace: "kube-system", labels: { "app.kubernetes.io/name": "karpenter" } };
+  view.set("Deployment", KINDS.Deployment.schema.parse({ metadata, spec: { template: { spec: { containers } } } }));
   return { view, config: configSchema.parse(config) };
 }

@@ -102,12 +102,14 @@ const AUTO: KnownCni = { source: "auto-mode", cni: { mode: "auto-mode" } };
 
 /** The first release of the VPC CNI that can leave the primary ENI out. */
 const FIRST_TO_EXCLUDE = "1.22.1";
+const FIRST_WITH_MULTI_NIC = "1.20.0";
 
 const SWITCHES = {
   prefixDelegation: "ENABLE_PREFIX_DELEGATION",
   customNetworking: "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG",
   podEni: "ENABLE_POD_ENI",
   ipv6: "ENABLE_IPv6",
+  multiNic: "ENABLE_MULTI_NIC",
 };
 
 function unknown(reason: string): KnownCni {
@@ -117,6 +119,12 @@ function unknown(reason: string): KnownCni {
 function awsNodeContainer(view: ClusterView): Container | undefined {
   const { containers = [] } = view.get("DaemonSet", AWS_NODE) ?? {};
   return containers.find(({ name }) => name === "aws-node") ?? containers[0];
+}
+
+/** An image whose tag names no release is taken to be a recent one. */
+function isAtLeast(container: Container | undefined, first: string): boolean {
+  const release = versionOfImage(container?.image ?? "");
+  return release === undefined || !isBefore(release, first);
 }
 
 const awsNodeSettings = derived((view): KnownCni => {
@@ -136,6 +144,7 @@ const awsNodeSettings = derived((view): KnownCni => {
       customNetworking: mayBeOn(env[SWITCHES.customNetworking]),
       podEni: mayBeOn(env[SWITCHES.podEni]),
       ipv6: mayBeOn(env[SWITCHES.ipv6]),
+      multiNic: (mayBeOn(env[SWITCHES.multiNic]) && isAtLeast(container, FIRST_WITH_MULTI_NIC)) || undefined,
       maxEni: Number.isInteger(maxEni) && maxEni > 0 ? maxEni : undefined,
     },
   };
@@ -145,8 +154,7 @@ const awsNodeSettings = derived((view): KnownCni => {
 const heedsSubnetTag = derived((view): boolean => {
   const container = awsNodeContainer(view);
   if (/^(0|f|false)$/i.test(container?.env.ENABLE_SUBNET_DISCOVERY ?? "")) return false;
-  const release = versionOfImage(container?.image ?? "");
-  return release === undefined || !isBefore(release, FIRST_TO_EXCLUDE);
+  return isAtLeast(container, FIRST_TO_EXCLUDE);
 });
 
 /** The CNI on nodes of a class. The subnet's tag lives in EC2, and shows only where the class selects subnets by it. */

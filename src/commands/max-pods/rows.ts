@@ -38,6 +38,8 @@ export interface Limits {
 
 const ASSUMED = "No CNI settings were given, so these are for the VPC CNI's defaults.";
 
+const NEEDS_GATE =
+  "The expression is for an EC2NodeClass, and needs NodeClassCEL=true in Karpenter's AWS_FEATURE_GATES. That gate is off by default, and the class then launches no node. nodeadm cannot evaluate it.";
 const ON_WINDOWS = "Windows schedules addresses as a resource";
 
 function finite(value: number | undefined): number | null {
@@ -67,11 +69,12 @@ function limitsOf(
   const highestSafeMaxPods = types[0]?.limit ?? null;
   // Pods on branch ENIs need none of the node's addresses. Any other value must suit the unfit types too.
   const ceiling = workload.hasBranchEni ? Infinity : (highestSafeMaxPods ?? Infinity);
+  const expression = (values.size > 1 && expressionFor([...hosts.keys()])) || null;
   return {
     ...{ nodePool, types, highestSafeMaxPods },
     recommendedMaxPods: values.size > 0 ? Math.min(ceiling, ...values) : null,
-    expression: (values.size > 1 && expressionFor([...hosts.keys()])) || null,
-    notes: [...notes, ...ofUnfit],
+    expression,
+    notes: [...(expression ? [NEEDS_GATE] : []), ...notes, ...ofUnfit],
   };
 }
 

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { FieldPath } from "../../cluster/finding.ts";
+import { fieldsOf } from "../../input/document.ts";
 import { type Manifest, parseAt } from "../../input/manifest.ts";
 import { quote } from "../../plumbing/text.ts";
 import { type AddOn, addOnOf, count, familyNamed, inUserData, kubeletBlock, ofTypes, type Written } from "./group.ts";
@@ -10,6 +11,7 @@ const types = z.array(z.string()).optional();
 const nodeGroup = z.object({
   name: z.coerce.string().default(""),
   amiFamily: z.string().optional(),
+  ami: z.string().default(""),
   instanceType: z.string().optional(),
   instanceTypes: types,
   instancesDistribution: z.object({ instanceTypes: types }).optional(),
@@ -19,7 +21,11 @@ const nodeGroup = z.object({
   maxPodsPerNode: count,
   kubeletExtraConfig: kubeletBlock,
   bottlerocket: z
-    .object({ settings: z.object({ kubernetes: z.object({ "max-pods": count }).optional() }).optional() })
+    .object({
+      settings: z
+        .object({ kubernetes: z.object({ "max-pods": count, "kube-reserved": z.unknown().optional() }).optional() })
+        .optional(),
+    })
     .optional(),
   overrideBootstrapCommand: z.string().default(""),
   preBootstrapCommands: z.array(z.coerce.string()).default([]),
@@ -52,14 +58,23 @@ function writtenAs(raw: z.output<typeof nodeGroup>, manifest: Manifest, at: Fiel
   ];
   const [field = [], maxPods] = settings.find(([, value]) => value !== undefined) ?? [];
   const place = { manifest, title: `Node group ${quote(name)}`, path: [...at, ...field] };
-  if (maxPods === undefined) return { ...place, doubt: override.doubt ?? before.doubt };
+  const doubt = override.doubt ?? before.doubt;
+  if (maxPods === undefined && (doubt || raw.launchTemplate)) return { ...place, doubt };
   const single = raw.instanceType && raw.instanceType !== "mixed" ? [raw.instanceType] : undefined;
   const named = raw.instancesDistribution?.instanceTypes ?? raw.instanceTypes ?? single;
   if (!named && (raw.launchTemplate || Object.keys(raw.instanceSelector ?? {}).length > 0)) {
-    return { ...place, doubt: "its instance types come from a selector or a launch template" };
+    return {
+      ...place,
+      doubt: maxPods === undefined ? undefined : "its instance types come from a selector or a launch template",
+    };
   }
   const [family, requirements] = [familyNamed(raw.amiFamily), ofTypes(named ?? [DEFAULT_TYPE])];
-  return { ...place, group: { ...place, name, labels, family, requirements, kubelet: { ...kubelet, maxPods } } };
+  const defaultBy = at[0] === "managedNodeGroups" && !raw.ami.startsWith("ami-") ? "eks" : "node";
+  const setsReservedMemory =
+    override.setsReservedMemory ??
+    fieldsOf(raw.bottlerocket?.settings?.kubernetes?.["kube-reserved"]).memory !== undefined;
+  const group = { name, labels, family, requirements, kubelet: { ...kubelet, maxPods }, setsReservedMemory };
+  return { ...place, group: { ...place, ...group, defaultBy } };
 }
 
 export function eksctlGroups(manifest: Manifest): Written[] {

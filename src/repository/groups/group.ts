@@ -8,7 +8,7 @@ import { parseDocuments } from "../../input/parse.ts";
 import type { AmiFamily } from "../../objects/karpenter.ts";
 import type { Expression } from "../../objects/labels.ts";
 import { INSTANCE_TYPE } from "../../objects/labels.ts";
-import type { NodeGroup } from "../../rules/max-pods/judge.ts";
+import type { NodeGroup } from "../../rules/max-pods/groups.ts";
 
 /** A node group as a file states it. */
 export interface Written {
@@ -16,7 +16,7 @@ export interface Written {
   readonly manifest: Manifest;
   readonly title: string;
   readonly path: FieldPath;
-  /** Undefined if it leaves maxPods to its tool, or if there is a `doubt`. */
+  /** Undefined if there is a `doubt`, or if it sets no maxPods and its default cannot be told. */
   readonly group?: NodeGroup;
   /** Why it cannot be judged. */
   readonly doubt?: string;
@@ -57,11 +57,21 @@ export function ofTypes(values: readonly string[]): Expression[] {
 }
 
 /** What a bootstrap script, a NodeConfig or Bottlerocket's settings ask for. */
-export function inUserData(text: string): { maxPods?: number | string; isBottlerocket: boolean; doubt?: string } {
+export function inUserData(text: string): {
+  maxPods?: number | string;
+  isBottlerocket: boolean;
+  setsReservedMemory?: boolean;
+  doubt?: string;
+} {
   const userData = readUserData(text);
   const maxPods = askedInUserData(userData);
   const doubt = maxPods === undefined && userData.problem ? `of its user data, ${userData.problem}` : undefined;
-  return { maxPods, isBottlerocket: userData.toml !== undefined, doubt };
+  return {
+    maxPods,
+    isBottlerocket: userData.toml !== undefined,
+    setsReservedMemory: userData.setsReservedMemory,
+    doubt,
+  };
 }
 
 /** An add-on's configuration values, which are JSON or YAML in a string. */

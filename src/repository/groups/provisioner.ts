@@ -47,5 +47,8 @@ export function provisionerGroup(manifest: Manifest, all: readonly Manifest[]): 
   const family = familyNamed(provider?.amiFamily ?? String(fieldsOf(template?.value.spec).amiFamily));
   const keys = [...spec.requirements.map(({ key }) => key), ...Object.keys(labels)];
   const requirements = [...spec.requirements, ...defaultsBeside(keys)];
-  return { ...place, group: { ...place, name: manifest.name, family, requirements, labels, kubelet } };
+  return {
+    ...place,
+    group: { ...place, name: manifest.name, family, requirements, labels, kubelet, defaultBy: "karpenter" },
+  };
 }

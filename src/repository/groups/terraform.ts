@@ -8,6 +8,8 @@ import { type AddOn, addOnOf, familyNamed, inUserData, ofTypes, type Written } f
 
 /** What a managed node group gets if nothing names a type. */
 const DEFAULT_TYPE = "t3.medium";
+/** An Auto Scaling group may have nothing to do with Kubernetes. */
+const JOINS_A_CLUSTER = /node\.eks\.aws|\/etc\/eks\/bootstrap\.sh|settings\.kubernetes/;
 
 const text = z.string().nullish();
 const blocks = <T extends z.ZodType>(block: T): z.ZodOptional<z.ZodNullable<z.ZodArray<T>>> => z.array(block).nullish();
@@ -20,7 +22,7 @@ const mixed = z.object({
 /** The attributes that are read, of all types of resource. */
 const resource = z.object({
   terraform: z.object({ module: z.string(), uses: z.array(z.string()), unknown: z.record(z.string(), z.unknown()) }),
-  ...{ id: text, name: text, user_data: text, instance_type: text },
+  ...{ id: text, name: text, user_data: text, instance_type: text, image_id: text },
   ...{ ami_type: text, instance_types: blocks(z.string()), launch_template: blocks(reference) },
   mixed_instances_policy: blocks(z.object({ launch_template: blocks(mixed) })),
   ...{ addon_name: text, configuration_values: text },
@@ -82,16 +84,20 @@ function writtenAs(template: Resource, user: Resource | undefined): Written {
     return { ...place, doubt: "its user data is known only after the apply" };
   const userData = decoded(template.user_data ?? "");
   if (userData === undefined) return { ...place, doubt: "its user data cannot be unpacked" };
-  const { maxPods, isBottlerocket, doubt } = inUserData(userData);
-  if (maxPods === undefined) return { ...place, doubt };
+  const { maxPods, isBottlerocket, setsReservedMemory, doubt } = inUserData(userData);
+  const isManaged = user?.manifest.kind === "aws_eks_node_group";
+  if (maxPods === undefined && (doubt || !(isManaged || JOINS_A_CLUSTER.test(userData)))) return { ...place, doubt };
   const overrides = user ? mixesOf(user).flatMap(({ override }) => override ?? []) : [];
   const listed = [...(user?.instance_types ?? []), ...overrides.flatMap(({ instance_type }) => instance_type || [])];
-  const isDefault = user?.manifest.kind === "aws_eks_node_group" && template.terraform.unknown.instance_type !== true;
+  const isDefault = isManaged && template.terraform.unknown.instance_type !== true;
   const single = template.instance_type || (isDefault && DEFAULT_TYPE);
   const types = listed.length > 0 ? listed : single && [single];
-  if (!types) return { ...place, doubt: "nothing in the input names its instance types" };
+  if (!types)
+    return { ...place, doubt: maxPods === undefined ? undefined : "nothing in the input names its instance types" };
   const family = isBottlerocket ? "Bottlerocket" : familyNamed(user?.ami_type ?? "");
-  return { ...place, group: { ...place, name, family, requirements: ofTypes(types), kubelet: { maxPods } } };
+  const defaultBy = isManaged && !template.image_id ? "eks" : "node";
+  const group = { name, family, requirements: ofTypes(types), kubelet: { maxPods }, setsReservedMemory };
+  return { ...place, group: { ...place, ...group, defaultBy } };
 }
 
 export function terraformGroups(all: readonly Manifest[]): Written[] {
@@ -102,8 +108,11 @@ export function terraformGroups(all: readonly Manifest[]): Written[] {
     if (template) unused.delete(template);
     if (template) return writtenAs(template, user);
     if (user.manifest.kind !== "aws_eks_node_group") return [];
-    const doubt = template === undefined ? "its launch template is not in the input" : undefined;
-    return { manifest: user.manifest, title: `Node group ${quote(user.manifest.name)}`, path: [], doubt };
+    const { manifest, ami_type, instance_types } = user;
+    const place = { manifest, title: `Node group ${quote(manifest.name)}`, path: [] };
+    if (template === undefined) return { ...place, doubt: "its launch template is not in the input" };
+    const [family, requirements] = [familyNamed(ami_type ?? ""), ofTypes(instance_types ?? [DEFAULT_TYPE])];
+    return { ...place, group: { ...place, name: manifest.name, family, requirements, kubelet: {}, defaultBy: "eks" } };
   });
   return [
     ...ofUsers,

@@ -1,14 +1,12 @@
 import type { Facts } from "../../cluster/facts.ts";
 import { advice, type FieldPath, type Finding, warned } from "../../cluster/finding.ts";
-import { type NodeTemplate, templateOf } from "../../cluster/pools/templates.ts";
-import { compileExpression } from "../../ec2/expression.ts";
+import type { NodeTemplate } from "../../cluster/pools/templates.ts";
 import type { Setting } from "../../ec2/kubelet.ts";
-import { type AmiFamily, type NodePool, nodeClassSchema, nodePoolSchema } from "../../objects/karpenter.ts";
-import type { Expression } from "../../objects/labels.ts";
 import { counted, quote } from "../../plumbing/text.ts";
 import { type Assessment, assess, memoryWarnings, worsens } from "./conflicts.ts";
+import { expressionWarnings } from "./expressions.ts";
 import { poolFixes, type SettingFixes, settingFixes } from "./fixes.ts";
-import { poolTypos, REQUIREMENTS, USER_DATA } from "./typos.ts";
+import { REQUIREMENTS, USER_DATA } from "./typos.ts";
 import { BY_DEFAULTS, brief, denialOf, factsOf, type Judged } from "./wording.ts";
 
 /** The code of a finding that rests on a guess, and faults nothing. */
@@ -28,12 +26,6 @@ function pathOf({ judged, template: { pool } }: Case, { source }: Setting): Fiel
   }
   if (source !== "kubelet" || !pool?.kubelet) return REQUIREMENTS;
   return pool.kubelet.path[0] === "metadata" ? pool.kubelet.path : [...pool.kubelet.path, "maxPods"];
-}
-
-function expressionWarnings({ setting: { value }, failure }: Assessment, path: FieldPath): readonly Finding[] {
-  if (!failure || typeof value !== "string") return [];
-  const where = "problem" in compileExpression(value) ? "" : ` for ${failure.type.name}`;
-  return [warned("unjudged-expression", `The maxPods expression was not judged${where}: ${failure.reason}.`, { path })];
 }
 
 /** Karpenter's own value, which is never denied. */
@@ -127,52 +119,4 @@ export function judgeAlone(alone: Case, { config }: Facts): readonly Finding[] {
     ...notes,
     ...assumedCni(template, path),
   ];
-}
-
-/** Nodes that get their maxPods from something other than a class, which no webhook sees. */
-export interface NodeGroup {
-  /** Such as `Node group "workers"`. */
-  readonly title: string;
-  readonly name: string;
-  readonly family: AmiFamily;
-  readonly requirements: readonly Expression[];
-  readonly labels?: Readonly<Record<string, string>>;
-  /** As in a class's `spec.kubelet`. */
-  readonly kubelet: { readonly maxPods?: number | string };
-  /** Where maxPods is written. */
-  readonly path: FieldPath;
-}
-
-/** The pool and the class that would launch the same nodes as a group. */
-export function templateOfGroup(group: NodeGroup, facts: Facts): NodeTemplate & { readonly pool: NodePool } {
-  const { name, family, requirements, labels, kubelet } = group;
-  const nodeClass = nodeClassSchema.parse({ metadata: { name }, spec: { amiFamily: family, kubelet } });
-  const spec = { template: { metadata: { labels }, spec: { requirements } } };
-  const pool = nodePoolSchema.parse({ metadata: { name }, spec });
-  return { ...templateOf(pool, nodeClass, facts), pool };
-}
-
-export function judgeGroup(group: NodeGroup, facts: Facts): readonly Finding[] {
-  const { title, family, path } = group;
-  const template = templateOfGroup(group, facts);
-  const { pool } = template;
-  const assessment = assess(template);
-  const { setting, failure } = assessment;
-  const { network } = template;
-  const notes = [
-    ...poolTypos(pool, facts, title).map((typo) => ({ ...typo, path })),
-    ...(failure ? [warned("unjudged-expression", `${title} was not judged: ${failure.reason}.`, { path })] : []),
-  ];
-  const conflicts = assessment.conflicts.filter(({ excusable }) => !excusable);
-  if (!network || conflicts.length === 0) {
-    const ofCni = [...unknownCni({ ...template, pool: undefined }, path), ...assumedCni(template, path)];
-    return [...notes, ...memoryWarnings(template, title, path), ...(family === "Windows" ? [] : ofCni)];
-  }
-  const { prefixes } = poolFixes(template, assessment);
-  const fixes = {
-    ...settingFixes([template]),
-    requirements: [],
-    prefixes: prefixes?.requirements.length === 0 ? prefixes : undefined,
-  };
-  return [denialOf({ judged: "NodePool", template, network, setting, conflicts, title }, fixes, path), ...notes];
 }

@@ -5,6 +5,7 @@ import { type NodeTemplate, templateOf } from "../../cluster/pools/templates.ts"
 import { settingOf } from "../../ec2/kubelet.ts";
 import { classNameOf, type NodeClass, type NodePool } from "../../objects/karpenter.ts";
 import type { Rule, Write } from "../rule.ts";
+import { gateFindings } from "./expressions.ts";
 import { settingFixes } from "./fixes.ts";
 import { judgeAlone, judgePair } from "./judge.ts";
 import { ignoredSettings, kubeletTypos, poolTypos } from "./typos.ts";
@@ -27,10 +28,11 @@ function distinct(findings: readonly Finding[]): readonly Finding[] {
   return [...new Map(findings.map((finding) => [textOf(finding), finding])).values()];
 }
 
-function judgeClass({ object, previous }: Write<NodeClass>, facts: Facts): readonly Finding[] {
+function judgeClass(write: Write<NodeClass>, facts: Facts): readonly Finding[] {
+  const { object, previous } = write;
   if (object.deleting) return ALLOWED;
   const alone = templateOf(undefined, object, facts);
-  const typos = [...kubeletTypos(object.kubelet), ...ignoredSettings(alone)];
+  const typos = [...kubeletTypos(object.kubelet), ...ignoredSettings(alone), ...gateFindings(write, facts)];
   const pools = poolsOf(object, facts);
   if (pools.length === 0) {
     const before = previous && templateOf(undefined, previous, facts);
