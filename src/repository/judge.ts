@@ -42,7 +42,7 @@ export interface Outcome {
 }
 
 function placed(finding: Finding, manifest: Manifest, root: FieldPath = []): Placed {
-  const { isGenerated, build } = manifest;
+  const { isGenerated } = manifest;
   const { code, level, path = [], fixes, remedies } = finding;
   return {
     ...finding,
@@ -50,9 +50,7 @@ function placed(finding: Finding, manifest: Manifest, root: FieldPath = []): Pla
     // Files seldom hold the CNI, so here that guess is no cause for a warning.
     level: code === ASSUMED_CNI ? "noted" : level,
     fixes: code === "unknown-cni" ? advice("Describe the network with --cni and its flags, or in the config.") : fixes,
-    // In a patch, a key that is left empty deletes all that the base has under it.
-    remedies:
-      isGenerated || root.length > 0 ? undefined : remedies && { ...remedies, remove: remedies.remove && !build },
+    remedies: isGenerated || root.length > 0 ? undefined : remedies,
   };
 }
 

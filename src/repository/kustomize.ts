@@ -13,6 +13,7 @@ const REMOTE = /^([\w+]+:(\/\/|:)|[\w.-]+@[\w.-]+[:/]|github\.com[:/])/i;
 /** What a Kustomization draws on, with all that its bases do. Paths are absolute. */
 export interface Closure {
   readonly folders: Set<string>;
+  readonly recipes: Set<string>;
   readonly resources: Set<string>;
   /** Patches and the like, which are no objects by themselves. */
   readonly fragments: Set<string>;
@@ -40,7 +41,7 @@ export function isComponent(file: string): boolean {
 }
 
 export function closureOf(file: string): Closure {
-  const found: Closure = { folders: new Set(), resources: new Set(), fragments: new Set() };
+  const found: Closure = { folders: new Set(), recipes: new Set(), resources: new Set(), fragments: new Set() };
   const refuse = (problem: string): void => {
     found.problem ??= problem;
   };
@@ -72,6 +73,7 @@ export function closureOf(file: string): Closure {
     const folder = dirname(recipe);
     if (found.folders.has(realpathSync(folder))) return;
     found.folders.add(realpathSync(folder));
+    found.recipes.add(recipe);
     for (const settings of documentsIn(readText(recipe), recipe)) {
       const own = (keys: RegExp): string[] =>
         Object.entries(settings).flatMap(([key, value]) => (keys.test(key) ? under(keys, value, true) : []));

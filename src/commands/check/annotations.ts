@@ -2,7 +2,7 @@ import { isAbsolute, relative, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { patched, textOf } from "../../cluster/finding.ts";
 import { titleOf } from "../../input/manifest.ts";
-import { type Edit, Editor } from "../../repository/edits.ts";
+import type { Fix, Fixer } from "../../repository/fix/plan.ts";
 import type { LevelName, Placed, Report, Result } from "../../repository/report.ts";
 import { LEVELS, STDIN, summaryOf } from "../../repository/report.ts";
 import { inertLines } from "../terminal.ts";
@@ -86,17 +86,25 @@ function uriOf(file: string): string {
   return fromRoot(file)?.split("/").map(encodeURIComponent).join("/") ?? pathToFileURL(file).href;
 }
 
-function sarifFix({ file, summary, region, text }: Edit): object {
-  const replacements = [{ deletedRegion: region, insertedContent: { text } }];
-  return {
-    description: { text: summary },
-    artifactChanges: [{ artifactLocation: { uri: uriOf(file) }, replacements }],
-  };
+function sarifFix({ edits }: Fix): object {
+  const artifactChanges = edits.map(({ source, region, text }) => ({
+    artifactLocation: { uri: uriOf(source.file) },
+    replacements: [{ deletedRegion: region, insertedContent: { text } }],
+  }));
+  return { description: { text: edits[0]?.summary }, artifactChanges };
 }
 
-export function asSarif(report: Report, version: string): string {
-  const editor = new Editor();
-  const all = allFindings(report).map((finding) => ({ ...published(finding), edits: editor.editsFor(finding) }));
+export async function asSarif(report: Report, version: string, fixer: Fixer): Promise<string> {
+  const keyOf = ({ file, line, facts }: Placed): string => JSON.stringify([file, line, facts]);
+  const offered = new Map<string, Fix[]>();
+  for (const denial of fixer.denials) {
+    const { fixes } = await fixer.fixesOf(denial);
+    for (const [, finding] of denial.findings) offered.set(keyOf(finding), fixes);
+  }
+  const all = allFindings(report).map((finding) => ({
+    ...published(finding),
+    edits: offered.get(keyOf(finding)) ?? [],
+  }));
   const ids = [...new Set(all.map(({ rule }) => rule))].sort();
   const rules = ids.map((id) => ({
     id,

@@ -1,15 +1,16 @@
 import { type CniFlags, withCniFlags } from "../../config/capacity.ts";
 import type { Config } from "../../config/schema.ts";
 import { loadConfig } from "../../engine/config.ts";
-import { readStream } from "../../input/document.ts";
+import { formatPlace, readStream } from "../../input/document.ts";
 import { Input } from "../../input/input.ts";
 import { loadSnapshot } from "../../input/load.ts";
 import { InputError } from "../../plumbing/errors.ts";
 import { check as judge } from "../../repository/check.ts";
-import type { Way } from "../../repository/edits.ts";
-import { fix } from "../../repository/edits.ts";
+import { textsAfter, type Way } from "../../repository/fix/edits.ts";
+import { writeAll } from "../../repository/fix/files.ts";
+import { Fixer } from "../../repository/fix/plan.ts";
 import { type Repository, rendered } from "../../repository/render.ts";
-import { exitCodeOf, type Report, STDIN, summaryOf } from "../../repository/report.ts";
+import { exitCodeOf, STDIN } from "../../repository/report.ts";
 import { kindsJudged } from "../../rules/index.ts";
 import type { Snapshot } from "../../store/store.ts";
 import { inert, paletteFor } from "../terminal.ts";
@@ -50,30 +51,40 @@ async function inputOf(paths: readonly string[], globs: readonly string[] | unde
   return rendered(input, isExcluded);
 }
 
+/** Whether any file was edited. */
+async function fix(fixer: Fixer, way: Way | undefined): Promise<boolean> {
+  const { edits, unfixed } = await fixer.plan(way);
+  writeAll(textsAfter(edits));
+  const lines = [
+    ...edits.map(({ source, region, summary }) => `Fixed ${source.file}:${region.startLine}: ${summary}`),
+    ...unfixed.map(
+      ([{ title, findings }, reasons]) => `Not fixed ${formatPlace(findings[0][1])}: ${title}. ${reasons.join(" ")}`,
+    ),
+  ];
+  for (const line of new Set(lines)) process.stderr.write(`${inert(line)}\n`);
+  return edits.length > 0;
+}
+
 export async function check(paths: readonly string[], flags: CheckFlags, version: string): Promise<void> {
   const config = withCniFlags(loadConfig(flags.config), flags);
-  const way = flags.fixBy ?? (flags.fix ? "lower" : undefined);
-  if (way && paths.includes("-")) throw new InputError("--fix edits files, and cannot edit standard input");
+  const fixes = flags.fix || flags.fixBy !== undefined;
+  if (fixes && paths.includes("-")) throw new InputError("--fix edits files, and cannot edit standard input");
   const cluster = await clusterOf(flags, config);
-  const judged = async (): Promise<Report> => judge(await inputOf(paths, flags.exclude), config, cluster);
-  let report = await judged();
-  if (way) {
-    const edits = fix(report, way);
-    for (const { file, region, summary } of edits)
-      process.stderr.write(`Fixed ${inert(file)}:${region.startLine}: ${summary}\n`);
-    if (edits.length > 0) report = await judged();
-    if (summaryOf(report).denied > 0)
-      process.stderr.write(`What is still denied has no fix by "${way}" in a file that can be edited.\n`);
+  let input = await inputOf(paths, flags.exclude);
+  let report = await judge(input, config, cluster);
+  if (fixes && (await fix(await Fixer.of(input, report, config, cluster), flags.fixBy))) {
+    input = await inputOf(paths, flags.exclude);
+    report = await judge(input, config, cluster);
   }
   const format = flags.output ?? flags.format;
-  const render: Record<Format, () => string> = {
+  const render: Record<Format, () => string | Promise<string>> = {
     text: () => asText(report, paletteFor(process.stdout)),
     json: () => asJson(report),
-    sarif: () => asSarif(report, version),
+    sarif: async () => asSarif(report, version, await Fixer.of(input, report, config, cluster)),
     github: () => asGitHub(report),
   };
   // A report that goes to a file must not hide why the run failed.
   if (format !== "github") process.stderr.write(problemsAsText(report, paletteFor(process.stderr)));
-  process.stdout.write(render[format]());
+  process.stdout.write(await render[format]());
   process.exitCode = exitCodeOf(report, flags.strict ?? false);
 }
