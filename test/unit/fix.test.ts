@@ -206,3 +206,14 @@ test("if one file cannot be written, none is, and nothing is left behind", async
   expect(() => writeAll(textsAfter(edits))).toThrow("b.yaml: it changed");
   expect([readdirSync(folder), readFileSync(join(folder, "a.yaml"), "utf8")]).toEqual([["a.yaml", "b.yaml"], of("a")]);
 });
+
+test("a managed group's maxPods is not removed if its smallest type would then cap the rest", async () => {
+  const managedNodeGroups = [{ name: "mixed", instanceTypes: ["t3.nano", "m7a.4xlarge"], maxPodsPerNode: 110 }];
+  const config = {
+    apiVersion: "eksctl.io/v1alpha5",
+    kind: "ClusterConfig",
+    metadata: { name: "c" },
+    managedNodeGroups,
+  };
+  expect(await refusal({ "c.yaml": yaml(config) })).toContain("capped-by-one-type");
+});

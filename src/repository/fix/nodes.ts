@@ -8,7 +8,7 @@ import type { InstanceType } from "../../ec2/catalog.ts";
 import { maxPodsBy } from "../../ec2/kubelet.ts";
 import { launchableTypes } from "../../ec2/requirements.ts";
 import { quote } from "../../plumbing/text.ts";
-import { templateOfGroup } from "../../rules/max-pods/judge.ts";
+import { templateOfGroup } from "../../rules/max-pods/groups.ts";
 import { groupsIn } from "../groups/index.ts";
 import { appliedIn, type Trial } from "../judge.ts";
 

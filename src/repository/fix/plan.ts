@@ -26,6 +26,8 @@ interface Judged {
   readonly trial: Trial;
   readonly nodes: ReadonlyMap<string, Nodes>;
   readonly denials: ReadonlyMap<string, Denial>;
+  /** By place and code. */
+  readonly harms: ReadonlyMap<string, Placed>;
 }
 
 /** Edits that keep to the rule. */
@@ -40,16 +42,24 @@ const NO_FIX: Fix = { edits: [], cured: new Set(), loss: 0 };
 /** What these leave unread may hold the network's settings, or a pool that an edit would change. */
 const UNREAD = /^(unreadable-input|not-rendered|template|embedded-object|other-format|unknown-kind)$/;
 
+/** Warnings that nodes will not get the maxPods that they seem to, or one that they cannot hold. */
+const HARM = /^(capped-by-one-type|kubelet-overridden|default-too-high)$/;
+
 const isDenial = ({ code }: Placed): boolean => code === "too-few-addresses";
 
 async function judged(trial: Trial): Promise<Judged> {
-  const found = (await judge(trial)).flatMap(({ manifest, result }) =>
-    result.findings.filter(isDenial).map((finding) => [manifest, finding] as const),
+  const all = (await judge(trial)).flatMap(({ manifest, result }) =>
+    result.findings.map((each): Found => [manifest, each]),
+  );
+  const found = all.filter(([, finding]) => isDenial(finding));
+  const harms = all.flatMap(([, each]) =>
+    HARM.test(each.code) ? [[formatPlace(each) + each.code, each] as const] : [],
   );
   const byTitle = [...groupsBy(found, ([, { facts }]) => titleIn(facts))];
   return {
     trial,
     nodes: nodesIn(trial),
+    harms: new Map(harms),
     denials: new Map(byTitle.map(([title, findings]) => [title, { title, findings }])),
   };
 }
@@ -137,6 +147,8 @@ export class Fixer {
       const faults = new Faults(new Set());
       const after = await judged({ ...before.trial, manifests, subjects, faults });
       if (faults.errors.length > 0) return `the result could not be read (${faults.errors[0]?.message})`;
+      for (const [key, { code }] of after.harms)
+        if (!before.harms.has(key)) return `it would bring the warning ${code}`;
       for (const [title, old] of before.nodes) {
         const [denial, now] = [before.denials.get(title), after.nodes.get(title)];
         if (areAlike(old, now)) continue;
