@@ -1,4 +1,5 @@
 import { styleText } from "node:util";
+import { printable } from "../plumbing/text.ts";
 
 const STYLES = ["bold", "dim", "red", "green", "yellow", "cyan"] as const;
 
@@ -13,13 +14,7 @@ export function paletteFor({ isTTY }: { readonly isTTY?: boolean }, env: NodeJS.
   return Object.fromEntries(STYLES.map((style) => [style, paint(style)])) as Palette;
 }
 
-/** Text that cannot move the cursor, start a line or reorder what is shown: such characters become `\uXXXX`. */
-export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
-}
+export { printable };
 
 /** GitHub's runner obeys `::` at the start of a line of any log, and `##[` anywhere in one. */
 export function inert(text: string): string {

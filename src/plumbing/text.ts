@@ -4,6 +4,19 @@ export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 }
 
+/** Text that cannot move the cursor, start a line or reorder what is shown: such characters become `\uXXXX`. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** Like `printable`, and keeps the line breaks. */
+export function printableLines(text: string): string {
+  return text.split("\n").map(printable).join("\n");
+}
+
 /** A user's text within a sentence. Only the longest names are cut. */
 export function quote(text: string): string {
   return JSON.stringify(text.length > 253 ? `${text.slice(0, 250)}...` : text);

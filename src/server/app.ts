@@ -9,6 +9,7 @@ import { REVIEW_TYPES } from "../engine/request.ts";
 import { failedOpen } from "../engine/verdict.ts";
 import { parseAs, UnreadableError } from "../objects/unreadable.ts";
 import { messageOf } from "../plumbing/errors.ts";
+import { printable } from "../plumbing/text.ts";
 import { Bodies, type Unread } from "./overload.ts";
 import { FORWARDED, NOT_LEADER } from "./relay.ts";
 import { type Answer, answerTo, type Reviewer, requestOf, reviewSchema } from "./review.ts";
@@ -83,7 +84,7 @@ export function buildApp({ review, unready, log, tls, admits, isLeader }: AppOpt
     const body = {
       statusCode,
       code: isReviewFault ? "INVALID_REVIEW" : error.code,
-      message: PROBLEMS[error.code] ?? error.message,
+      message: PROBLEMS[error.code] ?? printable(error.message),
     };
     if (statusCode >= 500) log.error({ url: request.url, ...body, err: error }, "bad request");
     else if (statusCode !== NOT_LEADER) log.warn({ url: request.url, ...body }, "bad request");

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { textOf } from "../cluster/finding.ts";
 import type { Request } from "../engine/request.ts";
 import { objections, type Verdict } from "../engine/verdict.ts";
+import { printable, printableLines } from "../plumbing/text.ts";
 
 const API_VERSION = "admission.k8s.io/v1";
 
@@ -82,7 +83,8 @@ function warningsOf({ findings, failOpen }: Verdict): string[] {
   let room = WARNINGS_LENGTH - 64;
   for (const message of all) {
     // Cut first: a message may quote a long run of spaces, on which this pattern takes quadratic time.
-    const line = `slotkeeper: ${message}`.slice(0, 1024).replace(/\s*\p{Cc}[\s\p{Cc}]*/gu, " ");
+    const joined = `slotkeeper: ${message}`.slice(0, 1024).replace(/ *[\r\n][\r\n ]*/g, " ");
+    const line = printable(joined).slice(0, 1024);
     room -= line.length;
     if (room < 0) return [...kept, `slotkeeper: and ${all.length - kept.length} more warnings`];
     kept.push(line);
@@ -100,7 +102,7 @@ function responseTo(uid: string, verdict: Verdict): Response {
     response.status = {
       code: 403,
       reason: "Forbidden",
-      message: against.map(textOf).join("\n").slice(0, DENIAL_LENGTH),
+      message: printableLines(against.map(textOf).join("\n")).slice(0, DENIAL_LENGTH),
     };
   } else if (verdict.patch.length > 0) {
     response.patchType = "JSONPatch";

@@ -4,6 +4,7 @@ import { textOf } from "../cluster/finding.ts";
 import { type Api, pathOf } from "../kube/api.ts";
 import { KINDS } from "../objects/kinds.ts";
 import { faultOf } from "../plumbing/errors.ts";
+import { printableLines } from "../plumbing/text.ts";
 import { TokenBucket } from "../plumbing/token-bucket.ts";
 
 const EVENTS = { group: "", version: "v1", plural: "events" };
@@ -48,7 +49,7 @@ export class EventRecorder {
       involvedObject: { apiVersion: [group, versions[0]].filter(Boolean).join("/"), kind, namespace, name, uid },
       type: "Warning",
       reason,
-      message: textOf(finding).slice(0, 1024),
+      message: printableLines(textOf(finding)).slice(0, 1024),
       source: { component: "slotkeeper" },
       firstTimestamp: timestamp,
       lastTimestamp: timestamp,

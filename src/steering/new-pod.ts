@@ -14,7 +14,7 @@ import { INSTANCE_TYPE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { MARKER, termsIn } from "../objects/terms.ts";
-import { quote } from "../plumbing/text.ts";
+import { printable, quote } from "../plumbing/text.ts";
 import type { Context, PodFinding, Rule } from "../rules/rule.ts";
 import { claimKeysOf } from "../store/indexes.ts";
 import type { ClusterView } from "../store/view.ts";
@@ -121,7 +121,7 @@ function patchFor(
       if (excludedTypes) excludeTypes(patch, object, excludedTypes);
       if (ignoresTaint || excludedTypes) explained.add(edit);
     }
-    const why = edit.wanted.map(({ message }) => message).join(" ");
+    const why = edit.wanted.map(({ message }) => printable(message)).join(" ");
     if (explained.has(edit) && (why || !term)) {
       patch.add(
         [...ANNOTATIONS, `slotkeeper.io/${edit.rule.name}`],

@@ -1,9 +1,11 @@
 import { pino } from "pino";
 import supertest from "supertest";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { denied, noted, warned } from "../../src/cluster/finding.ts";
 import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
 import { buildApp } from "../../src/server/app.ts";
+import { EventRecorder } from "../../src/steering/events.ts";
 import { STEERING } from "../../src/steering/new-pod.ts";
 import { Snapshot } from "../../src/store/store.ts";
 import {
@@ -152,3 +154,22 @@ test("a server that is not ready says why, and is alive", async () => {
   expect((await server.get("/readyz").expect(503)).text).toBe("pods are not listed yet\n");
   await server.get("/healthz").expect(200);
 });
+
+test.for(["\u202e", "\u2066", "\u200f", "\u061c", "\u001b", "\u007f", "\u009b", "\u2028"])(
+  "%j reaches no warning, denial or Event as it is",
+  async (character) => {
+    const escaped = `a\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}b`;
+    const message = `a${character}b`;
+    const review = async () => ({ findings: [warned("w", message), denied("d", message)], patch: [] });
+    expect(await answer(undefined, creation(workload), { review })).toMatchObject({
+      warnings: [`slotkeeper: ${escaped}`],
+      status: { message: escaped },
+    });
+    const written = [];
+    const api = { call: async (_method, _path, { body }) => written.push(body.message) };
+    new EventRecorder(api, undefined, () => 0).record(
+      noted("Why", { kind: "Node", namespace: "", name: "n", uid: "u" }, message),
+    );
+    expect(written).toEqual([escaped]);
+  },
+);
