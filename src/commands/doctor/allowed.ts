@@ -17,11 +17,12 @@ const ANNOTATIONS =
 const PARAMETERS = /(^|\/)(device-class|fstype|thin(-?provision(ing|ed)?)?)$/i;
 const VARIABLES = new Set([
   ...["ENABLE_PREFIX_DELEGATION", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", "ENABLE_POD_ENI", "ENABLE_IPv6", "MAX_ENI"],
+  ...["ENABLE_MULTI_NIC", "AWS_FEATURE_GATES"],
   ...["ENABLE_SUBNET_DISCOVERY", "RESERVED_ENIS", "FEATURE_GATES", "DISABLE_TAINT_WATCHER", "DRIVER_NAME"],
   ...["MOUNTER_MODE", "MOUNTPOINT_NAMESPACE", "JUICEFS_MOUNT_NAMESPACE", "STORAGE_CLASS_SHARE_MOUNT", "FS_SHARE_MOUNT"],
 ]);
 const SWITCH = /^--?(by-process|mount-host-network|enable-csi-node-aware-scheduling)$/;
-const FLAG = /^--?(config|driver|namespace|reserved-enis|feature-gates)$/;
+const FLAG = /^--?(config|driver|namespace|reserved-enis|(aws-)?feature-gates)$/;
 /** What the values of those variables and flags look like: words, gates and references to variables. */
 const SETTING = /^([\w.,-]|=(true|false)\b|\$\(\w+\))*$/;
 /** By this a DaemonSet shows which driver it registers. */
@@ -67,11 +68,13 @@ function variablesIn(env: unknown, { command, args }: Fields): Fields[] {
 
 /** A userData that says the same of maxPods, and nothing else. */
 function maxPodsIn(userData: string): string | undefined {
-  const { flag, config, expression, toml, script, problem } = readUserData(userData);
+  const { flag, config, expression, toml, script, problem, setsReservedMemory } = readUserData(userData);
   const flags = flag === undefined ? undefined : [`--max-pods=${flag}`];
-  const kubelet = { flags, config: { maxPods: config }, maxPodsExpression: expression };
+  const kubeReserved = setsReservedMemory && { memory: SOME };
+  const kubelet = { flags, config: { maxPods: config, kubeReserved }, maxPodsExpression: expression };
   const parts = [
-    (flag ?? config ?? expression) !== undefined && JSON.stringify({ kind: "NodeConfig", spec: { kubelet } }),
+    (flag ?? config ?? expression ?? kubeReserved) !== undefined &&
+      JSON.stringify({ kind: "NodeConfig", spec: { kubelet } }),
     toml !== undefined && `settings.kubernetes.max-pods = ${toml}`,
     script !== undefined && `#!/bin/sh\nkubelet --max-pods=${script}`,
     problem !== undefined && "#!/bin/sh\nkubelet --max-pods=$UNREADABLE",
