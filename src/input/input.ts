@@ -96,10 +96,11 @@ export class Input {
   }
 
   #addFolder(folder: string): void {
-    const { files, charts, sources, errors } = walk(folder, this.#excludes);
+    const { files, charts, sources, unrelated, errors } = walk(folder, this.#excludes);
     const remarks = (): number => this.errors.length + this.doubts.length;
     const before = remarks();
     for (const error of errors) this.errors.push(error);
+    for (const file of unrelated) this.skipped.push({ file, reason: "its first MiB holds no Kubernetes object" });
     for (const file of charts) this.skipped.push({ file, reason: CHART_TEMPLATES });
     const found = files.map((file) =>
       attempt(this.errors, () => {

@@ -12,6 +12,24 @@ export function isReadKind(kind: string, text: string): boolean {
 }
 
 const OBJECT = /\bkind\\?["']? {0,20}[:=] {0,9}\\?["']?(EC2NodeClass|NodePool|Provisioner)\b/;
+const API = String.raw`apiVersion\W{1,9}(karpenter\.[\w./]{1,30}|\{\{.{0,80})`;
+const KIND = String.raw`\bkind\W{1,9}(NodePool|EC2NodeClass)\b`;
+const GAP = String.raw`(\\n|\W){1,80}`;
+const DECLARATION = new RegExp(`${API}${GAP}${KIND}|${KIND}${GAP}${API}`, "g");
+
+/** How many pools and classes a text declares, in whatever language. */
+export function poolsAndClassesIn(text: string): number {
+  return text.replace(/nodeClassRef.{0,200}?EC2NodeClass/gs, "").match(DECLARATION)?.length ?? 0;
+}
+
+/** Karpenter's labels are left out, as many a workload has one. */
+const OF_NODES = /karpenter(?!\.(sh|k8s\.aws)\/(?!v\d))|EC2NodeClass|max[-_]?pods|aws-node|vpc-cni|cilium/im;
+
+/** Whether what is made from a text may be a pool, a class or their network. */
+export function bearsOnNodes(text: string): boolean {
+  return OF_NODES.test(text);
+}
+
 const NAME = new RegExp(`${MAX_PODS.source}(?:PerNode|_per_node)?\\\\?["']?`);
 /** The name may stand beside a `value`, as in Helm's parameters and in a JSON patch. */
 const ASSIGNS = / {0,40}[:= ]|,?(\s|\\n){0,80}("type":"\w{0,9}",)?\\?"?value\\?"? {0,9}[:=]/;

@@ -1,7 +1,9 @@
-import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { closeSync, existsSync, openSync, readdirSync, readSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { MIB } from "../objects/quantity.ts";
 import type { FileError } from "./document.ts";
-import { fileError } from "./document.ts";
+import { fileError, readText } from "./document.ts";
+import { poolsAndClassesIn } from "./relevance.ts";
 
 export interface Walk {
   readonly files: string[];
@@ -9,13 +11,32 @@ export interface Walk {
   readonly charts: string[];
   /** Files from which other tools make manifests or node groups. */
   readonly sources: string[];
+  /** Large files that start with no object, which were not read. */
+  readonly unrelated: string[];
   readonly errors: FileError[];
 }
 
 const MANIFEST = /\.(ya?ml|json)$|(^|[/\\])Kustomization$/i;
 const SOURCE = /\.(tf|tfvars|tftpl|tpl|tmpl|gotmpl|j2|jinja2?|jsonnet|libsonnet|cue)$/i;
-/** macOS keeps a file's attributes under its name with `._` in front. */
-const NEVER_MANIFESTS = /^(\.git|node_modules|\.terraform|\._.*)$/;
+/** A program counts as a source only if it spells out a pool or a class. */
+const PROGRAM = /\.(py|[cm]?[jt]s|go|rb|sh|bash)$/i;
+/** macOS keeps a file's attributes under its name with `._` in front, and editors their locks with `.#` or `~$`. */
+const NEVER_MANIFESTS = /^(\.git|node_modules|\.terraform|\.venv|(\.[_#]|~\$).*)$/;
+
+/** A larger file is read only if this much at its start shows an object, a List or Terraform's output. */
+const LARGE = MIB;
+const START = /\bapiVersion["']?[ \t]*:\s*["']?([\w.-]+\/)?v\d|"terraform_version"|"root_module"/;
+
+function startsWithObject(path: string): boolean {
+  const [start, descriptor] = [Buffer.alloc(LARGE), openSync(path, "r")];
+  try {
+    readSync(descriptor, start);
+  } finally {
+    closeSync(descriptor);
+  }
+  // Without its zero bytes, UTF-16 reads the same.
+  return START.test(start.toString("latin1").replaceAll("\0", ""));
+}
 
 function holdsTemplates(folder: string): boolean {
   return basename(folder) === "templates" && existsSync(join(dirname(folder), "Chart.yaml"));
@@ -30,7 +51,7 @@ export function isInChartTemplates(path: string): boolean {
 
 /** The manifests under a folder, by name. Links are followed, and a folder that is met again is not entered again. */
 export function walk(root: string, excludes: (path: string) => boolean): Walk {
-  const found: Walk = { files: [], charts: [], sources: [], errors: [] };
+  const found: Walk = { files: [], charts: [], sources: [], unrelated: [], errors: [] };
   const entered = new Set<string>();
 
   function enter(folder: string): void {
@@ -41,6 +62,13 @@ export function walk(root: string, excludes: (path: string) => boolean): Walk {
     else for (const name of readdirSync(folder).sort()) if (!NEVER_MANIFESTS.test(name)) visit(join(folder, name));
   }
 
+  function listFor(file: string, size: number): string[] | undefined {
+    if (MANIFEST.test(file)) return size <= LARGE || startsWithObject(file) ? found.files : found.unrelated;
+    const isSource =
+      SOURCE.test(file) || (PROGRAM.test(file) && size <= LARGE && poolsAndClassesIn(readText(file)) > 0);
+    return isSource ? found.sources : undefined;
+  }
+
   function visit(path: string): void {
     if (path !== root && excludes(path)) return;
     let isFolder = false;
@@ -48,8 +76,7 @@ export function walk(root: string, excludes: (path: string) => boolean): Walk {
       const stats = statSync(path);
       isFolder = stats.isDirectory();
       if (isFolder) enter(path);
-      else if (stats.isFile() && MANIFEST.test(path)) found.files.push(path);
-      else if (stats.isFile() && SOURCE.test(path)) found.sources.push(path);
+      else if (stats.isFile()) listFor(path, stats.size)?.push(path);
     } catch (error) {
       if (isFolder || MANIFEST.test(path)) found.errors.push(fileError(path, error));
     }

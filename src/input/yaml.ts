@@ -24,6 +24,10 @@ const TOO_MANY = `over the limit for YAML of ${MAX_YAML_VALUES} lines or values,
 const MAX_ALIASED = 100_000;
 const ALIASED_PER_CHARACTER = 2;
 
+/** As pasted from a web page, in the indentation or after a key or a dash. */
+const ODD_SPACE = /^ *(-|(- )?[\w./-]+:)?[^\S \t]/;
+const NO_BREAK = "a no-break space, or a like character, stands for a space; YAML needs plain spaces";
+
 /** Manifests mean what kubectl makes of them. The config file is YAML 1.2's "core", where `off` is a word. */
 export type Dialect = "kubectl" | "core";
 
@@ -77,6 +81,10 @@ export function parseYaml(
     const above = text.split("\n", line + 1);
     const action = above.findIndex((each, at) => (at === line - 1 ? /^[^"'#]*\{\{/ : /^\{\{/).test(each));
     if (action >= 0) fail(action + 1, TEMPLATE);
+    const fence = above.findLastIndex((each) => /^(```|~~~)/.test(each));
+    if (fence >= 0) fail(fence + 1, "this is a Markdown code fence, which is no YAML; remove the line");
+    const spaced = [line, line + 1, line - 1].find((near) => ODD_SPACE.test(above[near - 1] ?? ""));
+    if (spaced) fail(spaced, NO_BREAK);
     const tabbed = [line, line + 1].find((near) => /^ *\t/.test(above[near - 1] ?? ""));
     fail(tabbed ?? line, tabbed ? "a tab is used to indent; YAML needs spaces" : message);
   }
@@ -116,6 +124,7 @@ export function parseYaml(
     } else if (isMap(node)) {
       for (const { key, value } of node.items) {
         const [name, at] = [String(key), lineAt(key.range[0])];
+        if (/^[^\S \t\n]/.test(name) && isScalar(key) && key.type === "PLAIN") fail(at, NO_BREAK);
         const isMerge = name === "<<" && isScalar(key) && key.type === "PLAIN";
         if (isMerge && dialect === "kubectl") key.addToJSMap = mergeOver;
         if (key.anchor) anchors.set(key.anchor, { size: 1, height: 0 });

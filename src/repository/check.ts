@@ -8,6 +8,7 @@ import { groupsBy } from "../plumbing/groups.ts";
 import { kindsJudged } from "../rules/index.ts";
 import type { Snapshot } from "../store/store.ts";
 import { isReview, templatePathOf } from "./cases.ts";
+import { coverageOf } from "./coverage.ts";
 import { type Environment, environmentsOf } from "./environments.ts";
 import { describesGroups } from "./groups/index.ts";
 import { judge, type Outcome, type Trial } from "./judge.ts";
@@ -93,6 +94,9 @@ export function contextsOf(input: Repository, config: Config): Pick<Trial, "mani
     .map((members) => ({ manifests: members.filter(isContext), config: configOf(members) }));
 }
 
+/** The findings that say that a maxPods was not judged after all. */
+const NOT_JUDGED = new Set(["unknown-cni", "unjudged-expression"]);
+
 /** Judges each environment of the input apart, and says what it could not judge. */
 export async function check(input: Repository, config: Config, cluster?: Snapshot): Promise<Report> {
   const faults = new Faults(input.searched);
@@ -132,5 +136,11 @@ export async function check(input: Repository, config: Config, cluster?: Snapsho
       message: "Nothing was judged: the input holds no pod, workload, pool, class or node group.",
     });
   }
-  return { results: resultsOf(sightings), problems: faults.all(), skipped: input.skipped };
+  const problems = faults.all();
+  const isDoubted = ({ result }: Sighting): boolean => result.findings.some(({ code }) => NOT_JUDGED.has(code));
+  const judged = sightings.flatMap((each) => (each.missingClass || isDoubted(each) ? [] : each.manifest));
+  const doubted = sightings.filter(isDoubted).map(({ manifest }) => manifest.file);
+  const troubled = [...problems.map(({ file }) => file), ...doubted, ...(input.unrendered ?? [])];
+  const coverage = coverageOf(judged, input.manifests, troubled);
+  return { results: resultsOf(sightings), problems, skipped: input.skipped, coverage };
 }

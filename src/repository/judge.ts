@@ -18,6 +18,7 @@ import { STEERING } from "../steering/new-pod.ts";
 import { Snapshot, type Store } from "../store/store.ts";
 import { apply, copyOf, prerequisitesOf, replacing } from "./applied.ts";
 import { type Case, caseOf } from "./cases.ts";
+import { isPoolOrClass } from "./coverage.ts";
 import { diffOf } from "./diff.ts";
 import type { Written } from "./groups/group.ts";
 import { awsNodeIn, groupsIn } from "./groups/index.ts";
@@ -63,6 +64,11 @@ function resultOf(judged: Case, verdict: Verdict, more: readonly Placed[]): Outc
     // A pod that already holds what a rule wants is left alone.
     .filter(({ level }) => level !== "patched" || patch.length > 0)
     .map((finding) => placed(finding, manifest, root));
+  const values = manifest.isGenerated && isPoolOrClass(manifest) && manifest.build?.file;
+  if (values) {
+    const message = `Judged as its chart renders with ${values}. Values that are given at the install were not seen.`;
+    findings.push(placed({ ...warned("chart-values", message, { rule: "input" }), level: "noted" }, manifest));
+  }
   const { operation } = request;
   const subject = { file, line: outline.line, kind, namespace, name, operation };
   return { ...subject, allowed, findings: [...findings, ...more], patch, diff: diffOf(judged, patch) };

@@ -36,6 +36,10 @@ const OF_RESOURCES = /^(resources|bases|components)$/i;
 const OF_PLUGINS = /^(generators|transformers|validators)$/i;
 const OF_FRAGMENTS = /^(paths?|\w+FilePath|files|envs?|crds|configurations|patchesStrategicMerge)$/i;
 
+export function recipesIn(folders: Iterable<string>): string[] {
+  return [...folders].flatMap((folder) => NAMES.map((name) => join(folder, name))).filter(existsSync);
+}
+
 export function isComponent(file: string): boolean {
   return /^kind: *["']?Component\b/m.test(readText(file));
 }

@@ -2,7 +2,8 @@ import { execFile } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
 import { devNull } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
-import { MAX_FILE_BYTES, readText } from "../input/document.ts";
+import { MAX_FILE_BYTES, readText, withFile } from "../input/document.ts";
+import { attempt } from "../input/manifest.ts";
 
 const TIMEOUT_SECONDS = 60;
 
@@ -65,6 +66,14 @@ export function otherValuesOf(chart: string): string[] {
     const inner = entry.name === "values" ? readdirSync(join(folder, entry.name)) : [];
     return inner.filter((name) => /\.ya?ml$/i.test(name)).map((name) => join(folder, entry.name, name));
   });
+}
+
+/** A chart's own files and its subcharts'. A packed subchart shows by its name in Chart.yaml. */
+export function filesOfChart(chart: string): string[] {
+  const all = attempt([], () =>
+    withFile(chart, () => readdirSync(dirname(chart), { recursive: true, encoding: "utf8" })),
+  );
+  return (all ?? []).filter((name) => /\.(ya?ml|json|tpl)$/i.test(name)).map((name) => join(dirname(chart), name));
 }
 
 export function helm(chart: string, values: string | undefined): Promise<Rendering> {

@@ -4,21 +4,30 @@ import { dirname, join, relative, resolve, sep } from "node:path";
 import { MAX_PODS } from "../ec2/user-data.ts";
 import type { FileError } from "../input/document.ts";
 import { readText } from "../input/document.ts";
+import type { Skip } from "../input/input.ts";
 import { CHART, CHART_TEMPLATES, type Doubt, Input } from "../input/input.ts";
 import { attempt, type Build, type Manifest } from "../input/manifest.ts";
+import { bearsOnNodes } from "../input/relevance.ts";
 import { groupsBy } from "../plumbing/groups.ts";
-import { type Closure, closureOf, isComponent, kustomize } from "./kustomize.ts";
+import { isPoolOrClass, textIn } from "./coverage.ts";
+import { overridesOf } from "./helmfile.ts";
+import { type Closure, closureOf, isComponent, kustomize, recipesIn } from "./kustomize.ts";
 import type { Rendering } from "./programs.ts";
-import { helm, otherValuesOf, standsAlone, templatesByLine } from "./programs.ts";
+import { filesOfChart, helm, otherValuesOf, standsAlone, templatesByLine } from "./programs.ts";
 
 /** What there is to judge, and what is known to be missing from it. */
-export type Repository = Pick<Input, "manifests" | "errors" | "doubts" | "skipped" | "searched" | "signs">;
+export type Repository = Pick<Input, "manifests" | "errors" | "doubts" | "skipped" | "searched" | "signs"> & {
+  /** The sources of the builds that failed, by absolute path. */
+  readonly unrendered?: ReadonlySet<string>;
+};
 
 interface Job {
   readonly build: Build;
   /** The files, by absolute path, that its output takes the place of. */
   readonly replaces: Iterable<string>;
   run(): Promise<Rendering>;
+  /** The files that it is made from. */
+  sources(): string[];
   /** Gives the objects of its output the places where they are written. */
   place(objects: readonly Manifest[], output: string): Manifest[];
 }
@@ -62,6 +71,7 @@ function kustomizeJob(
     build: { file, bases: [...folders], isBase },
     replaces: resources,
     run: () => kustomize(file, closure),
+    sources: () => [...recipesIn(folders), ...resources, ...fragments],
     place(objects) {
       const patch = mentionIn([file, ...jsonPatches.map((path) => join(folder, relative(folder, path)))]);
       return objects.map((object) => placeInOverlay(object, file, own, patch));
@@ -75,6 +85,7 @@ function helmJobs(chart: string, isExcluded: (path: string) => boolean): Job[] {
     build: { file: values ?? (existsSync(defaults) ? defaults : chart), bases: [resolve(chart)], isBase: false },
     replaces: [resolve(defaults), resolve(values ?? defaults), resolve(dirname(chart), "templates")],
     run: () => helm(chart, values),
+    sources: () => filesOfChart(chart),
     place(objects, output) {
       const templates = templatesByLine(chart, output);
       const outline = { line: 1 };
@@ -115,6 +126,7 @@ export async function rendered(input: Input, isExcluded: (path: string) => boole
 
   const replaced = new Set([...closures.values()].flatMap(({ fragments }) => [...fragments]));
   const [built, doubts]: [Manifest[], Doubt[]] = [[], []];
+  const [skipped, failures, unrendered]: [Skip[], Set<string>, Set<string>] = [[], new Set(), new Set()];
   const builds = new Set(jobs.map(({ build }) => build.file));
   for (const [file, { fragments }] of closures) {
     if (builds.has(file) || bases.has(realpathSync(dirname(file))) || !mentionIn([file, ...fragments])) continue;
@@ -126,19 +138,34 @@ export async function rendered(input: Input, isExcluded: (path: string) => boole
     output.addOutput("its output", text);
     const problem = failure ?? output.errors[0]?.message;
     if (problem) {
+      // A chart mostly fails alike with each of its files of values.
+      const key = `${build.bases[0]} ${problem}`;
+      if (failures.has(key)) continue;
+      failures.add(key);
+      const texts = job.sources().map(textIn);
       const message = `This was not rendered, so what it makes was not judged: ${problem}.`;
-      doubts.push({ file: build.file, line: 1, code: "not-rendered", message });
+      if (texts.some(bearsOnNodes)) doubts.push({ file: build.file, line: 1, code: "not-rendered", message });
+      else
+        skipped.push({ file: build.file, reason: `it names no pool, class or CNI, and was not rendered: ${problem}` });
+      for (const file of job.sources()) unrendered.add(resolve(file));
       continue;
     }
     for (const path of job.replaces) replaced.add(path);
     for (const manifest of job.place(output.manifests, text)) built.push({ ...manifest, build });
+    const [chart = ""] = build.bases;
+    if (CHART.test(chart) && output.manifests.some(isPoolOrClass)) doubts.push(...overridesOf(dirname(chart)));
   }
+  const attempted = new Set(jobs.flatMap(({ replaces }) => [...replaces]));
   const stands = ({ file }: { readonly file: string }): boolean => replaced.size === 0 || !replaced.has(resolve(file));
   return {
     manifests: [...input.manifests.filter(stands), ...built],
     errors: [...input.errors.filter(({ place }) => stands(place)), ...errors],
     doubts: [...input.doubts.filter(stands), ...doubts],
-    skipped: input.skipped.filter((skip) => skip.reason !== CHART_TEMPLATES || stands(skip)),
+    skipped: [
+      ...input.skipped.filter(({ file, reason }) => reason !== CHART_TEMPLATES || !attempted.has(resolve(file))),
+      ...skipped,
+    ],
+    unrendered,
     searched: input.searched,
     signs: input.signs.filter(stands),
   };

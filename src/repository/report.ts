@@ -1,8 +1,10 @@
 import { type Finding, type Level, unreadable, warned } from "../cluster/finding.ts";
 import type { PatchOperation } from "../engine/patch.ts";
-import type { FileError, Place } from "../input/document.ts";
+import { FileError, type Place } from "../input/document.ts";
 import { asTemplate, type Doubt, type Skip } from "../input/input.ts";
 import { attempt, type Manifest } from "../input/manifest.ts";
+import type { Coverage } from "./coverage.ts";
+import { isPoolOrClass } from "./coverage.ts";
 
 export const STDIN = "<stdin>";
 
@@ -48,11 +50,14 @@ export interface Report {
   /** What is wrong with the input itself. */
   readonly problems: readonly Placed[];
   readonly skipped: readonly Skip[];
+  readonly coverage: Coverage;
 }
 
-export type Summary = Readonly<Record<"judged" | "denied" | "patched" | "warnings" | "errors", number>>;
+export type Summary = Readonly<Record<"judged" | "denied" | "patched" | "warnings" | "errors", number>> & {
+  readonly poolsAndClasses: Coverage;
+};
 
-export function summaryOf({ results, problems }: Report): Summary {
+export function summaryOf({ results, problems, coverage }: Report): Summary {
   const all = [...problems, ...results.flatMap(({ findings }) => findings)];
   return {
     judged: results.length,
@@ -60,6 +65,7 @@ export function summaryOf({ results, problems }: Report): Summary {
     patched: results.filter(({ patch }) => patch.length > 0).length,
     warnings: all.filter(({ level }) => level === "warned").length,
     errors: all.filter(({ level }) => level === "error").length,
+    poolsAndClasses: coverage,
   };
 }
 
@@ -85,8 +91,15 @@ export class Faults {
     const value = attempt(caught, step);
     for (const error of caught) {
       const template = this.#searched.has(manifest.file) && asTemplate(error, JSON.stringify(manifest.value));
+      const values = manifest.isGenerated && manifest.build?.file;
       if (template) this.doubt(template);
-      else this.errors.push(error);
+      else if (!values) this.errors.push(error);
+      else {
+        // Nothing says that the chart is ever installed with these values.
+        const fault = new FileError(error.place, `As rendered with ${values}, ${error.reason}`);
+        if (isPoolOrClass(manifest)) this.errors.push(fault);
+        else this.doubt({ ...fault.place, code: "not-rendered", message: `${fault.reason}. It was not judged.` });
+      }
     }
     return value;
   };

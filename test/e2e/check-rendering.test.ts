@@ -25,11 +25,11 @@ async function checked(files, programs, ...flags) {
   const [cwd, bin] = [folderWith(files), folderWith({})];
   for (const program of programs) symlinkSync(search.binaries[program], join(bin, program));
   const { code, stdout } = await runCli(["check", ".", "-o", "json", ...flags], { cwd, env: { PATH: bin } });
-  const { results, problems } = JSON.parse(stdout);
+  const { results, problems, skipped, summary } = JSON.parse(stdout);
   const denied = results
     .filter(({ allowed }) => !allowed)
     .map(({ file, environments }) => `${file} in ${environments}`);
-  return { code, cwd, denied, problems: problems.map(({ message }) => message) };
+  return { code, cwd, denied, skipped, summary, problems: problems.map(({ message }) => message) };
 }
 
 test.for(["kustomize", "kubectl"])(
@@ -86,6 +86,40 @@ test("a chart is rendered as for a cluster that has Karpenter", async () => {
   expect((await checked(files, ["helm"])).code).toBe(1);
 });
 
+const APP = { ...CHART, "app/Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.0.0" };
+
+test("a chart that fails is reported once, and is a warning only if it bears on nodes", async () => {
+  const broken = {
+    ...APP,
+    "app/values-a.yaml": "a: 1",
+    "app/templates/a.yaml": "{{ .Values.x.y }} # karpenter.sh/nodepool",
+  };
+  expect(await checked(broken, ["helm"], "--strict")).toMatchObject({ code: 0, skipped: [{ file: "app/Chart.yaml" }] });
+  expect(await checked({ ...broken, "app/templates/b.yaml": POOL }, ["helm"])).toMatchObject({
+    problems: [expect.stringContaining("not rendered")],
+    skipped: [],
+    summary: { poolsAndClasses: { judged: 2, notJudged: 1 } },
+  });
+});
+
+test("a fault that a file of values causes names that file, and is an error only in a pool or a class", async () => {
+  const pod = yaml(w.pod("a", { nodeSelector: { edge: "N" } })).replace(
+    "edge: N",
+    'edge: {{ .Values.edge | default "a" }}',
+  );
+  const sample = { ...APP, "app/templates/pod.yaml": pod, "app/values-sample.yaml": "edge: true" };
+  const named = (file) => [expect.stringContaining(`As rendered with ${file}`)];
+  expect(await checked(sample, ["helm"])).toMatchObject({ code: 0, problems: named("app/values-sample.yaml") });
+  const { code, problems } = await checked({ ...CHART, "pools/values-a.yaml": "maxPods: [1]" }, ["helm"]);
+  expect([code, problems.slice(0, 1)]).toEqual([2, named("pools/values-a.yaml")]);
+});
+
+test("a helmfile that installs a chart of pools draws a warning", async () => {
+  const helmfile = "releases:\n  - chart: ./app\n  - chart: ./pools\n    values: [a.yaml]";
+  const { problems } = await checked({ ...APP, "helmfile.yaml.gotmpl": helmfile }, ["helm"]);
+  expect(problems).toEqual([expect.stringContaining('"./pools" were judged by the chart\'s own values')]);
+});
+
 test("nothing remote is fetched, and no plugin is run", async () => {
   let requests = 0;
   const server = createServer((_request, response) => response.end(String(++requests))).listen(0, "127.0.0.1");
@@ -108,7 +142,9 @@ test("nothing remote is fetched, and no plugin is run", async () => {
     ...{ "good/p.yaml": yaml(w.pod("p")), "plugin/own.yaml": plugin },
     ...{ ...CHART, "pools/values.schema.json": JSON.stringify({ $ref: url }) },
   };
-  const { problems } = await checked(files, ["kustomize", "helm"]);
-  expect(problems).toEqual(Array(6).fill(expect.stringMatching(/nothing remote is fetched|none is run/)));
+  const { skipped } = await checked(files, ["kustomize", "helm"]);
+  expect(skipped.map(({ reason }) => reason)).toEqual(
+    Array(6).fill(expect.stringMatching(/nothing remote is fetched|none is run/)),
+  );
   expect(requests).toBe(0);
 });

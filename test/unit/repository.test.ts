@@ -1,6 +1,9 @@
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { checkFiles, classWith, yaml } from "../support/repository.ts";
+import { folderWith } from "../support/manifest-folder.ts";
+import { checkFiles, checkFolder, classWith, yaml } from "../support/repository.ts";
 import * as w from "../support/world.ts";
 
 const pool = (type = "m6i.large", options = {}) => w.nodePool([type], options);
@@ -197,4 +200,56 @@ describe("Terraform's JSON", () => {
       Array(2).fill(expect.stringContaining("only after the apply")),
     );
   });
+});
+
+describe("a folder", () => {
+  const sound = yaml(classWith(20), pool());
+
+  test("passes with an editor's lock in it, and not with a manifest's dangling link", async () => {
+    const folder = folderWith({ "k.yaml": sound, "~$k.json": "\0\0" });
+    symlinkSync("someone@host.1234", join(folder, ".#k.yaml"));
+    expect((await checkFolder(folder)).strictCode).toBe(0);
+    symlinkSync("gone.yaml", join(folder, "more.yaml"));
+    expect((await checkFolder(folder)).code).toBe(2);
+  });
+
+  test("has its large files read only if they start with an object", async () => {
+    const report = await checkFiles({
+      "data.json": `[${"0,".repeat(35e6)}0]`,
+      "schema.yaml": `apiVersion:\n  type: string\nkind:\n${"- a\n".repeat(11e5)}`,
+      "k.yaml": Buffer.from(`\ufeff${sound}${`# ${"a".repeat(99)}\n`.repeat(11e3)}`, "utf16le"),
+    });
+    expect(report).toMatchObject({ strictCode: 0, coverage: { judged: 2 } });
+    expect(report.skipped.map(({ file }) => file)).toEqual(["data.json", "schema.yaml"].map(report.path));
+  });
+
+  const release = { apiVersion: "helm.toolkit.fluxcd.io/v2", kind: "HelmRelease", metadata: { name: "r" } };
+  const old = sound.replace("kind: EC2NodeClass\n        name", "apiVersion: karpenter.k8s.aws/v1beta1\n        $&");
+
+  test.for([
+    ["k.yaml", sound, 2, 0],
+    ["k.yaml", yaml(pool()), 0, 1],
+    ["k.yaml", sound.replace("maxPods: 20", "maxPods: {{ pods }}"), 0, 2],
+    ["k.yaml.tpl", old, 0, 2],
+    ["make.py", `TEXT = """\n${sound}"""`, 0, 2],
+    ["make.ts", JSON.stringify(pool()), 0, 1],
+    ["list.py", 'client.list(group="karpenter.sh", kind="NodePool", max_pods=3)', 0, 0],
+    ["r.yaml", yaml({ ...release, spec: { values: { raw: sound, more: [classWith(9)] } } }), 0, 3],
+  ])("has the pools and classes of %s counted", async ([file, content, judged, notJudged]) => {
+    const { coverage, problems } = await checkFiles({ [file]: content, "pod.yaml": yaml(w.pod("a")) });
+    expect([coverage, problems.length > 0]).toEqual([{ judged, notJudged }, notJudged > 0]);
+  });
+});
+
+test.for([
+  ["Markdown code fence", 1, (text) => `\`\`\`yaml\n${text}\`\`\`\n`],
+  ["Markdown code fence", 7, (text) => `${text}\`\`\`\n`],
+  ["no-break space", 2, (text) => text.replace("kind: ", "kind:\u00a0")],
+  ["no-break space", 6, (text) => text.replace("  maxPods", "\u00a0\u00a0maxPods").replace("  \u00a0", "\u00a0")],
+  ["no-break space", 5, (text) => text.replace("  kubelet", "\u2003\u2003kubelet")],
+])("a %s on line %i is named", async ([cause, line, paste]) => {
+  const text =
+    "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata: {name: a}\nspec:\n  kubelet:\n    maxPods: 9\n";
+  const { problems } = await checkFiles({ "c.yaml": paste(text) });
+  expect(problems).toMatchObject([{ level: "error", line, message: expect.stringContaining(cause) }]);
 });

@@ -78,7 +78,13 @@ function json(value: unknown): string {
 
 export function asJson(report: Report): string {
   const results = report.results.map((result) => ({ ...result, findings: result.findings.map(published) }));
-  return json({ version: 1, summary: summaryOf(report), ...report, results, problems: report.problems.map(published) });
+  return json({
+    version: 1,
+    summary: summaryOf(report),
+    results,
+    problems: report.problems.map(published),
+    skipped: report.skipped,
+  });
 }
 
 function uriOf(file: string): string {

@@ -48,11 +48,18 @@ function resultLines(result: Result, palette: Palette): string[] {
 }
 
 export function summaryLine(report: Report): string {
-  const { judged, denied, patched, warnings, errors } = summaryOf(report);
+  const {
+    judged,
+    denied,
+    patched,
+    warnings,
+    errors,
+    poolsAndClasses: { judged: done, notJudged },
+  } = summaryOf(report);
   const counts = [`${denied} denied`, `${patched} patched`, counted(warnings, "warning"), counted(errors, "error")];
   const environments = new Set(report.results.flatMap((result) => result.environments)).size;
   const where = environments > 1 ? ` in ${environments} environments` : "";
-  return `${counted(judged, "object")} judged${where}: ${counts.join(", ")}.`;
+  return `${counted(judged, "object")} judged${where}: ${counts.join(", ")}. Pools and classes: ${done} judged, ${notJudged} seen and not judged.`;
 }
 
 export function problemsAsText({ problems }: Report, palette: Palette): string {
