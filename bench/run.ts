@@ -11,6 +11,7 @@ import { classCost, reviewCost } from "./reviews.ts";
 import { type Result, Rig } from "./rig.ts";
 import { ready, scale, soak } from "./scale.ts";
 import { schedulerWithLimits, schedulerWithTerms } from "./scheduler.ts";
+import { snapshotSize } from "./snapshot-size.ts";
 import { startUp } from "./start-up.ts";
 import { watchdog } from "./watchdog.ts";
 import { yamlSize } from "./yaml-size.ts";
@@ -23,6 +24,7 @@ const BENCHMARKS: Record<string, (rig: Rig) => Promise<Result[]>> = {
   overload,
   "start-up": startUp,
   yaml: yamlSize,
+  snapshot: snapshotSize,
   scale,
   ready,
   watchdog,

@@ -1,6 +1,5 @@
-// Reads YAML in a heap of 512 MiB: a cluster's dump at two sizes, and the costliest files that the limits allow.
+// Reads YAML in a heap of 512 MiB: the costliest files that the limits allow.
 import { spawnSync } from "node:child_process";
-import { stringify } from "yaml";
 import { CLI, type Result, type Rig } from "./rig.ts";
 
 const HEAD = "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}\nx: ";
@@ -8,22 +7,6 @@ const documents = (count: number, value: string) =>
   Array(count)
     .fill(HEAD + value)
     .join("\n---\n");
-
-function dump(pods: number): string {
-  const container = {
-    name: "app",
-    image: "example/web:1.2.3",
-    resources: { requests: { cpu: "10m", memory: "16Mi" } },
-  };
-  const pod = {
-    ...{ apiVersion: "v1", kind: "Pod" },
-    metadata: { name: "NAME", namespace: "default", labels: { app: "web" }, annotations: { note: "x".repeat(60) } },
-    ...{ spec: { nodeName: "a", containers: [container] }, status: { phase: "Running", podIP: "10.0.0.1" } },
-  };
-  const item = stringify([pod]);
-  const items = Array.from({ length: pods }, (_, at) => item.replace("NAME", `web-${at}`));
-  return `apiVersion: v1\nitems:\n${items.join("")}kind: List\n`;
-}
 
 const COSTLY: Record<string, () => string> = {
   "nested lists": () => documents(3, `[${`${"[".repeat(90)}${"]".repeat(90)},`.repeat(1470)}]`),
@@ -51,16 +34,9 @@ export async function yamlSize(rig: Rig): Promise<Result[]> {
       rig.write("input.yaml", text),
     ];
     const { status, stderr } = spawnSync(process.execPath, args, { encoding: "utf8" });
-    const { userCPUTime, maxRSS } = status === 0 ? JSON.parse(stderr) : { userCPUTime: Number.NaN, maxRSS: Number.NaN };
-    return { isRead: status === 0, seconds: userCPUTime / 1e6, mib: maxRSS / 1024, size: text.length / 2 ** 20 };
+    return { isRead: status === 0, mib: status === 0 ? JSON.parse(stderr).maxRSS / 1024 : Number.NaN };
   };
-  const [usual, large] = [read(dump(3300)), read(dump(33_000))];
-  const growth = (["seconds", "mib"] as const).map((figure) => ({
-    measure: `${figure === "mib" ? "peak memory" : "CPU"} to read a dump of ${large.size.toFixed(0)} MiB, to one a tenth of that size`,
-    figure: `${(large[figure] / usual[figure]).toFixed(1)}x`,
-    ...{ target: "10x", met: large[figure] <= 10 * usual[figure], detail: `${large[figure].toFixed(0)} ${figure}` },
-  }));
-  const costly = Object.entries(COSTLY).map(([shape, make]) => {
+  return Object.entries(COSTLY).map(([shape, make]) => {
     const { isRead, mib } = read(make());
     return {
       measure: `YAML of ${shape} at the limits`,
@@ -69,5 +45,4 @@ export async function yamlSize(rig: Rig): Promise<Result[]> {
       met: isRead,
     };
   });
-  return [...growth, ...costly];
 }

@@ -104,10 +104,17 @@ export function withFile<T>(path: string, step: () => T): T {
 }
 
 /** A BOM names the encoding, as in the UTF-16 that PowerShell's redirection writes. */
+export function decoderFor(start: Buffer, file: string): (bytes: Buffer, isLast: boolean) => string {
+  const decoder = new TextDecoder({ fffe: "utf-16le", feff: "utf-16be" }[start.toString("hex", 0, 2)]);
+  return (bytes, isLast) => {
+    const text = decoder.decode(bytes, { stream: !isLast });
+    if (!text.includes("\0")) return text;
+    throw new FileError({ file }, "it is neither UTF-8 nor UTF-16 with a BOM; save it as UTF-8");
+  };
+}
+
 function decode(bytes: Buffer, file: string): string {
-  const text = new TextDecoder({ fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)]).decode(bytes);
-  if (text.includes("\0")) throw new FileError({ file }, "it is neither UTF-8 nor UTF-16 with a BOM; save it as UTF-8");
-  return text;
+  return decoderFor(bytes, file)(bytes, true);
 }
 
 function tooLarge(file: string): FileError {
@@ -115,24 +122,28 @@ function tooLarge(file: string): FileError {
 }
 
 /** Reads in pieces, because a pipe has no size to ask for. */
-export function readText(path: string): string {
-  let descriptor: number | undefined;
+export function* bytesOf(path: string, most = 64 * 1024): Generator<Buffer> {
+  const descriptor = openSync(path, "r");
   try {
-    descriptor = openSync(path, "r");
-    const pieces: Buffer[] = [];
-    for (let size = 0; size <= MAX_FILE_BYTES; ) {
-      const piece = Buffer.allocUnsafe(64 * 1024);
-      const length = readSync(descriptor, piece);
-      if (length === 0) return decode(Buffer.concat(pieces), path);
-      pieces.push(piece.subarray(0, length));
-      size += length;
-    }
-    throw tooLarge(path);
-  } catch (error) {
-    throw fileError(path, error);
+    const buffer = Buffer.allocUnsafe(most);
+    for (let length = readSync(descriptor, buffer); length > 0; length = readSync(descriptor, buffer))
+      yield Buffer.from(buffer.subarray(0, length));
   } finally {
-    if (descriptor !== undefined) closeSync(descriptor);
+    closeSync(descriptor);
   }
+}
+
+export function readText(path: string): string {
+  return withFile(path, () => {
+    const pieces: Buffer[] = [];
+    let size = 0;
+    for (const piece of bytesOf(path)) {
+      size += piece.length;
+      if (size > MAX_FILE_BYTES) throw tooLarge(path);
+      pieces.push(piece);
+    }
+    return decode(Buffer.concat(pieces), path);
+  });
 }
 
 export async function readStream(name: string, stream: AsyncIterable<Uint8Array>): Promise<string> {

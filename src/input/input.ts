@@ -35,13 +35,13 @@ export function asTemplate({ place, reason }: FileError, text: string): Doubt | 
   };
 }
 
-function mayHoldObjects(text: string): boolean {
+export function mayHoldObjects(text: string): boolean {
   return (/\bapiVersion["']?[ \t]*:/.test(text) && /\bkind["']?[ \t]*:/.test(text)) || text.includes('"root_module"');
 }
 
 export const CHART_TEMPLATES = "chart templates; pipe `helm template` in instead";
 
-const NO_OBJECT = "no Kubernetes object found (one has an apiVersion and a kind)";
+export const NO_OBJECT = "no Kubernetes object found (one has an apiVersion and a kind)";
 
 /** The objects in files, folders and streams, with all that could not be read. Bad input never throws. */
 export class Input {

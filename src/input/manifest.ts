@@ -47,8 +47,9 @@ const NAMESPACED_BY_US =
 function withoutNulls(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutNulls);
   if (!isFields(value)) return value;
-  const fields = Object.entries(value).filter(([, inner]) => inner !== null);
-  return Object.fromEntries(fields.map(([key, inner]) => [key, withoutNulls(inner)]));
+  const fields: Record<string, unknown> = {};
+  for (const key in value) if (value[key] !== null && key !== "__proto__") fields[key] = withoutNulls(value[key]);
+  return fields;
 }
 
 export function declaresType(value: unknown): value is Fields & { apiVersion: string; kind: string } {
@@ -69,8 +70,12 @@ export function manifestsIn({ value, outline }: Document, file: string): Manifes
     throw new FileError({ file, line: outline.line }, `the object has no ${kind ? "apiVersion" : "kind"}`);
   }
   const { apiVersion, kind, items } = value;
-  if (kind.endsWith("List") && Array.isArray(items)) {
-    return within(items, outlineAt(outline, ["items"]), kind === "List" ? {} : { apiVersion, kind: kind.slice(0, -4) });
+  if (kind.endsWith("List") && (items === null || Array.isArray(items))) {
+    return within(
+      items ?? [],
+      outlineAt(outline, ["items"]),
+      kind === "List" ? {} : { apiVersion, kind: kind.slice(0, -4) },
+    );
   }
   const { name, namespace } = fieldsOf(value.metadata);
   if (apiVersion === "v1" && Array.isArray(items) && !name) {

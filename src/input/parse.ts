@@ -58,6 +58,13 @@ export function parseJson(text: string, file: string, tolerance: Tolerance = NO_
   }
 }
 
+export const LOG_START = "==== START logs for container ";
+
+export function endsInLog(text: string): boolean {
+  const start = text.lastIndexOf(`\n${LOG_START}`);
+  return (start >= 0 || text.startsWith(LOG_START)) && !text.includes("==== END logs for container ", start);
+}
+
 /** `kubectl cluster-info dump` prints each container's log between its lists. Line breaks stay, so that lines keep their numbers. */
 function withoutLogs(text: string): string {
   const [objects = "", ...logs] = text.split(/^==== START logs for container /m);
@@ -69,6 +76,16 @@ function withoutLogs(text: string): string {
   return objects + blanked.join("");
 }
 
+/** Files joined by `cat` keep their BOMs, and the YAML parser does not end a line at a lone CR. */
+export function normalised(written: string): string {
+  return withoutLogs(written.replace(/\r\n?/g, "\n").replace(/^\uFEFF/gm, ""));
+}
+
+/** The start decides, unless a line is one that only YAML has. JSON is read much faster so. */
+export function isJson(text: string): boolean {
+  return /^[[\s\p{Cc}]*(\/[/*]|\{\s*["}/])/u.test(text) && !/^(---|#)/m.test(text);
+}
+
 /** The documents in a manifest or a config file. */
 export function parseDocuments(
   written: string,
@@ -76,9 +93,6 @@ export function parseDocuments(
   dialect: Dialect,
   tolerance: Tolerance = NO_TOLERANCE,
 ): Document[] {
-  // Files joined by `cat` keep their BOMs, and the YAML parser does not end a line at a lone CR.
-  const text = withoutLogs(written.replace(/\r\n?/g, "\n").replace(/^\uFEFF/gm, ""));
-  // The start decides, unless a line is one that only YAML has. JSON is read much faster so.
-  const isJson = /^[[\s\p{Cc}]*(\/[/*]|\{\s*["}/])/u.test(text) && !/^(---|#)/m.test(text);
-  return isJson ? parseJson(text, file, tolerance) : parseYaml(text, file, dialect, tolerance);
+  const text = normalised(written);
+  return isJson(text) ? parseJson(text, file, tolerance) : parseYaml(text, file, dialect, tolerance);
 }

@@ -13,6 +13,7 @@ import type { Pod } from "../../objects/pod.ts";
 import { InputError } from "../../plumbing/errors.ts";
 import { quote } from "../../plumbing/text.ts";
 import { keysRead } from "../../rules/index.ts";
+import { first } from "../../store/view.ts";
 import { paletteFor, print } from "../terminal.ts";
 import { renderJson } from "./json.ts";
 import { Saver, writeSnapshot } from "./save.ts";
@@ -124,9 +125,13 @@ async function reportFor(pod: string | undefined, flags: DoctorFlags): Promise<R
   try {
     const onList = (plural: string, count: number): void => progress.update(`Listing ${plural}: ${count}`);
     const { cluster, unread } = snapshot
-      ? await readFiles(snapshot, onObject)
-      : await readLive({ kubeconfig, context, namespace, config, onObject, onProgress: onList });
-    if (save !== undefined) writeSnapshot(save, saver.lines(messagesShown({ cluster, config, now, evidence })));
+      ? await readFiles(snapshot, { isRead, onObject })
+      : await readLive({ kubeconfig, context, namespace, config, isRead, onObject, onProgress: onList });
+    if (save !== undefined) {
+      if (!first(cluster.view.list("Node")))
+        throw new InputError("--save: a snapshot needs nodes, and none was listed");
+      writeSnapshot(save, [...saver.lines(messagesShown({ cluster, config, now, evidence }))]);
+    }
     if (pod && ![...cluster.view.list("Pod")].some((each) => isWanted?.(each))) {
       throw new InputError(`there is no pod ${quote(pod)}${namespace ? ` in namespace ${quote(namespace)}` : ""}`);
     }

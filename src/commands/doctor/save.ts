@@ -4,11 +4,14 @@ import type { Config } from "../../config/schema.ts";
 import { readerOf } from "../../diagnose/evidence.ts";
 import { discreet } from "../../diagnose/evidence-text.ts";
 import { type Fields, fieldsOf, isFields, withFile } from "../../input/document.ts";
+import { SNAPSHOT_LIMITS } from "../../input/load.ts";
 import { type Manifest, viewKindOf } from "../../input/manifest.ts";
 import type { KeyFilter } from "../../kube/compact.ts";
 import { KINDS } from "../../objects/kinds.ts";
 import * as label from "../../objects/labels.ts";
+import { MIB } from "../../objects/quantity.ts";
 import { namesOneNode } from "../../objects/storage.ts";
+import { InputError } from "../../plumbing/errors.ts";
 import { labelKey } from "../../sizing/wants.ts";
 import { type Allowed, allowedBy, only } from "./allowed.ts";
 
@@ -118,17 +121,24 @@ export class Saver {
   }
 }
 
-export function writeSnapshot(file: string, lines: Iterable<string>): void {
+export function writeSnapshot(file: string, lines: readonly string[], limits = SNAPSHOT_LIMITS): void {
+  const [start, end] = ['{"apiVersion":"v1","kind":"List","items":[', "\n]}\n"];
+  const bytes = lines.reduce((sum, line) => sum + Buffer.byteLength(line) + 2, start.length + end.length);
+  // A long List counts as an object too.
+  if (lines.length >= limits.objects || bytes > limits.bytes) {
+    const most = `${limits.objects} objects and ${limits.bytes / MIB} MiB`;
+    throw new InputError(`--save: the cluster is over a snapshot's limits of ${most}. Run doctor without --save.`);
+  }
   withFile(file, () => {
     const descriptor = openSync(file, "w", 0o600);
     try {
       let comma = "";
-      writeFileSync(descriptor, '{"apiVersion":"v1","kind":"List","items":[');
+      writeFileSync(descriptor, start);
       for (const line of lines) {
         writeFileSync(descriptor, `${comma}\n${line}`);
         comma = ",";
       }
-      writeFileSync(descriptor, "\n]}\n");
+      writeFileSync(descriptor, end);
     } finally {
       closeSync(descriptor);
     }

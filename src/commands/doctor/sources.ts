@@ -1,10 +1,10 @@
 import type { Config } from "../../config/schema.ts";
 import type { Unread } from "../../diagnose/notes.ts";
-import { fieldsOf, readStream } from "../../input/document.ts";
-import { Input } from "../../input/input.ts";
-import { snapshotOf } from "../../input/load.ts";
+import { fieldsOf } from "../../input/document.ts";
+import { type LoadOptions, SnapshotLoader } from "../../input/load.ts";
 import { type Manifest, manifestsIn } from "../../input/manifest.ts";
 import { Api, type Endpoint, hasStatus, pathOf } from "../../kube/api.ts";
+import { Compactor, type KeyFilter } from "../../kube/compact.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import { LEASES, NAME } from "../../kube/installation.ts";
 import { pagesOf } from "../../kube/pages.ts";
@@ -22,18 +22,14 @@ export interface Source {
 }
 
 /** `-` is standard input. */
-export async function readFiles(paths: readonly string[], onObject: (object: Manifest) => void): Promise<Source> {
-  const input = new Input();
-  for (const path of paths) {
-    if (path === "-") input.addText("stdin", await readStream("stdin", process.stdin));
-    else input.addPath(path);
-  }
-  const cluster = snapshotOf(input);
+export async function readFiles(paths: readonly string[], options: LoadOptions): Promise<Source> {
+  const loader = new SnapshotLoader(options).addPaths(paths.filter((path) => path !== "-"));
+  if (paths.includes("-")) await loader.addStream("stdin", process.stdin);
+  const cluster = loader.finish();
   // Without nodes, every local disk would look lost, and the advice would be to delete its claim.
   if (!first(cluster.view.list("Node"))) {
     throw new InputError("the snapshot holds no Node. `slotkeeper doctor --help` shows how to take one.");
   }
-  for (const manifest of input.manifests) onObject(manifest);
   return { cluster, unread: new Map() };
 }
 
@@ -43,6 +39,7 @@ export interface LiveOptions {
   /** Where to try a list that is forbidden across namespaces. The default is the context's. */
   readonly namespace: string | undefined;
   readonly config: Config;
+  readonly isRead: KeyFilter;
   onObject(object: Manifest): void;
   onProgress(plural: string, count: number): void;
 }
@@ -77,6 +74,7 @@ export async function readLive(options: LiveOptions): Promise<Source> {
   const { config, onObject, onProgress } = options;
   const api = new Api(await loadCredentials(options.kubeconfig, options.context));
   const store = new Store("live");
+  const compactor = new Compactor(options.isRead);
   const unread = new Map<string, string | undefined>();
   const home = options.namespace ?? api.credentials.namespace ?? "default";
   let refusal: unknown;
@@ -107,7 +105,7 @@ export async function readLive(options: LiveOptions): Promise<Source> {
     for (const kind of new Set([...ORDER, ...kindsJudged(config).filter((each) => each !== "ResourceQuota")])) {
       const { plural, group, kind: name = kind } = KINDS[kind];
       await asAllowed(plural, (namespace) =>
-        new Reflector(kind, { api, store, onLeftOut: warnOf }).list(
+        new Reflector(kind, { api, store, compactor, onLeftOut: warnOf }).list(
           undefined,
           ({ items, version, count }) => {
             take(items, name, { group, version });

@@ -29,7 +29,7 @@ export interface MaxPodsFlags extends CniFlags, ScriptFlags, WorkloadFlags {
 
 async function viewOf(files: readonly string[], { kubeconfig }: MaxPodsFlags): Promise<ClusterView> {
   if (files.length > 0 && kubeconfig) throw new InputError("give files or --kubeconfig, not both");
-  if (files.length > 0) return loadSnapshot(files).view;
+  if (files.length > 0) return loadSnapshot(files, () => false).view;
   const { readCluster } = await import("../read-cluster.ts");
   return (await readCluster({ kubeconfig, kinds: [...rule.reads, "NodeClass"] })).view;
 }

@@ -70,7 +70,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
   const live = api && new LiveCluster(api, kindsRead(config), log, TIMING, new Compactor(keysRead(config)));
   const engine = new Engine({
     steering: STEERING,
-    cluster: live ?? (await loadSnapshot(flags.snapshot ?? [])),
+    cluster: live ?? loadSnapshot(flags.snapshot ?? [], keysRead(config)),
     config,
   });
   const events = api && new EventRecorder(api, log, engine.clock);
