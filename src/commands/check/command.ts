@@ -11,7 +11,7 @@ import { writeAll } from "../../repository/fix/files.ts";
 import { Fixer } from "../../repository/fix/plan.ts";
 import { type Repository, rendered } from "../../repository/render.ts";
 import { exitCodeOf, STDIN } from "../../repository/report.ts";
-import { kindsJudged } from "../../rules/index.ts";
+import { keysRead, kindsJudged } from "../../rules/index.ts";
 import type { Snapshot } from "../../store/store.ts";
 import { inert, paletteFor } from "../terminal.ts";
 import { asGitHub, asJson, asSarif } from "./annotations.ts";
@@ -32,7 +32,7 @@ export interface CheckFlags extends CniFlags {
 }
 
 async function clusterOf({ snapshot, kubeconfig }: CheckFlags, config: Config): Promise<Snapshot | undefined> {
-  if (kubeconfig === undefined) return snapshot && loadSnapshot(snapshot);
+  if (kubeconfig === undefined) return snapshot && loadSnapshot(snapshot, keysRead(config));
   const { readCluster } = await import("../read-cluster.ts");
   return readCluster({ kubeconfig, kinds: kindsJudged(config) });
 }
