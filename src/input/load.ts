@@ -123,9 +123,9 @@ export class SnapshotLoader {
   #addFile(file: string, isInFolder: boolean): boolean {
     let stream: ObjectStream | undefined;
     for (const part of bytesOf(file, MIB)) {
-      // The start tells, in any encoding. A long List may have its kind at the end.
-      const start = (): string => part.toString("latin1").replaceAll("\0", "") + (part.length < MIB ? "" : " kind:");
-      if (!stream && isInFolder && !mayHoldObjects(start())) return false;
+      // The walk has seen to longer files. Without its zero bytes, UTF-16 reads the same.
+      const isWhole = !stream && part.length < MIB;
+      if (isInFolder && isWhole && !mayHoldObjects(part.toString("latin1").replaceAll("\0", ""))) return false;
       stream ??= this.#open(file);
       this.#write(stream, part);
     }
