@@ -130,7 +130,7 @@ test("a fault in one JSON value is an error, since the values after it are lost"
 
 test("a file over the size limit is refused, and its neighbour is read", () => {
   const grow = (folder) => truncateSync(join(folder, "a.yaml"), MAX_FILE_BYTES + 1);
-  const { errors, manifests } = read({ "a.yaml": "", "b.yaml": CLEAN }, grow);
+  const { errors, manifests } = read({ "a.yaml": CLEAN, "b.yaml": CLEAN }, grow);
   expect([errors[0].reason, manifests.length]).toEqual(["larger than the limit of 64 MiB", 1]);
 });
 
