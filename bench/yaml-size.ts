@@ -1,6 +1,6 @@
-// Reads YAML in a heap of 512 MiB: the costliest files that the limits allow.
+// Reads YAML as `check` does, in a heap of 512 MiB: the costliest files that the limits allow.
 import { spawnSync } from "node:child_process";
-import { CLI, type Result, type Rig } from "./rig.ts";
+import { here, type Result, type Rig } from "./rig.ts";
 
 const HEAD = "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}\nx: ";
 const documents = (count: number, value: string) =>
@@ -19,20 +19,16 @@ const COSTLY: Record<string, () => string> = {
 };
 
 export async function yamlSize(rig: Rig): Promise<Result[]> {
-  const report = rig.write(
-    "usage.mjs",
-    'process.on("exit", () => console.error(JSON.stringify(process.resourceUsage())));',
+  const reader = rig.write(
+    "reader.mjs",
+    `import { Input } from ${JSON.stringify(here("../dist/input/input.js"))};
+    const input = new Input();
+    input.addPath(process.argv[2]);
+    console.error(JSON.stringify(process.resourceUsage()));
+    process.exitCode = input.errors.length;`,
   );
   const read = (text: string) => {
-    const args = [
-      "--max-old-space-size=512",
-      "--import",
-      report,
-      CLI,
-      "max-pods",
-      "m5.large",
-      rig.write("input.yaml", text),
-    ];
+    const args = ["--max-old-space-size=512", reader, rig.write("input.yaml", text)];
     const { status, stderr } = spawnSync(process.execPath, args, { encoding: "utf8" });
     return { isRead: status === 0, mib: status === 0 ? JSON.parse(stderr).maxRSS / 1024 : Number.NaN };
   };
