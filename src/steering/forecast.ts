@@ -12,7 +12,7 @@ import { NODE_POOL } from "../objects/labels.ts";
 import { FORECAST } from "../objects/mark-keys.ts";
 import type { Pod } from "../objects/pod.ts";
 import { isWaiting } from "../objects/pod.ts";
-import { isMarker, MARKER } from "../objects/terms.ts";
+import { isMarker, MARKER, mountPass } from "../objects/terms.ts";
 import { parseAs } from "../objects/unreadable.ts";
 import { digest } from "../plumbing/digest.ts";
 import type { Context } from "../rules/rule.ts";
@@ -48,6 +48,8 @@ interface Forecast {
   readonly companion: Footprint;
   /** The one that the pod avoids, if it has a term. */
   readonly marker: string | undefined;
+  /** That of the node which gives its workload room, and so keeps the companion's. */
+  readonly pass: string | undefined;
   readonly until: number;
 }
 
@@ -75,7 +77,8 @@ export function forecastFor(claim: string, stands: boolean, context: Context): F
     if (!hasVolumes || pinnedNode(pod, claims, view) || !(marker || isCounted(mounts, context))) continue;
     const own = claims.filter(({ key }) => key === claim);
     const [mount] = mountsOf({ ...pod, inlineVolumes: [] }, context, own);
-    if (mount && !fitsNoType(pod, mounts, context)) return { pod, companion: mount.companion, marker, until };
+    const pass = mount?.key && mountPass(mount.key);
+    if (mount && !fitsNoType(pod, mounts, context)) return { pod, companion: mount.companion, marker, pass, until };
   }
   return undefined;
 }
@@ -105,12 +108,14 @@ function besideWorkload({ namespace }: Pod, labels: Labels): object {
 /** A pod that only the autoscaler sees: no scheduler has this name, so it is never bound and never runs. */
 function forecastManifest(
   claim: string,
-  { pod, companion, marker }: Forecast,
+  { pod, companion, marker, pass }: Forecast,
   labels: Labels,
   context: Context,
 ): object {
   const { nodeSelector, terms, tolerations } = pod.placement;
   const required = "requiredDuringSchedulingIgnoredDuringExecution";
+  // It outlives its workload's binding by a moment, in which it must not cause a launch.
+  const passing = pass ? [{ key: pass, operator: "DoesNotExist" }] : [];
   const container = {
     name: "forecast",
     image: "never-pulled",
@@ -129,7 +134,7 @@ function forecastManifest(
       affinity: {
         nodeAffinity: terms.length > 0 ? { [required]: { nodeSelectorTerms: terms } } : undefined,
         // Or the autoscaler would plan it into the odd slot of a node that its workload cannot go to.
-        podAntiAffinity: marker && { [required]: [markerTerm(marker, [], carrierNamespaces(context))] },
+        podAntiAffinity: marker && { [required]: [markerTerm(marker, passing, carrierNamespaces(context))] },
         podAffinity: first(context.view.list("NodePool")) && { [required]: [besideWorkload(pod, labels)] },
       },
     },

@@ -13,7 +13,14 @@ import { waitFor } from "../support/cluster/wait.ts";
 const forecasts = (cluster: Cluster) => cluster.pods.all().filter(isForecast);
 
 describe("14 pods with a bucket each, on nodes that hold four", () => {
-  const burst = { statefulSets: 14, plainPods: 0, daemons: 2, type: withSlots(C6A_LARGE, 10), bootMs: 4000 };
+  const burst = {
+    statefulSets: 14,
+    plainPods: 0,
+    daemons: 2,
+    type: withSlots(C6A_LARGE, 10),
+    bootMs: 4000,
+    inOneBatch: true,
+  };
 
   test.for([true, false])("with launchAhead %s get four nodes", async (launchAhead, { cluster }) => {
     await cluster.startSlotkeeper({ config: { launchAhead } });

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
 import { forecastFor } from "../../src/steering/forecast.ts";
+import { controlled } from "../support/controllers.ts";
+import * as w from "../support/world.ts";
 import { bucket, claim, disk, node, pod, storageClass, world } from "../support/world.ts";
 
 const because = (reason) => ({ conditions: [{ type: "PodScheduled", status: "False", reason }] });
@@ -51,4 +53,20 @@ test("there is none while another claim of the pod waits for its volume, unless 
   expect(cluster.forecast()).toBeUndefined();
   cluster.add(claim("b", { storageClassName: "local" }));
   expect(cluster.forecast()).toBeDefined();
+});
+
+test("a forecast that outlives its workload's binding may be planned on that node, and on no other full one", async () => {
+  const full = ["n", "m"].map((name) => [node(name, { pods: 3 }), w.carrier(name)]);
+  const base = [full, w.plainPods("m", 1), bucket("a")];
+  const { pod: waiting } = await world(base).create(pod("w", { claims: ["a"], status: w.UNSCHEDULABLE }));
+  const cluster = controlled([base, waiting], { launchAhead: true }, ({ method }) => method === "DELETE");
+  await cluster.pass(2);
+  cluster.add({ ...waiting, spec: { ...waiting.spec, nodeName: "n" }, status: { phase: "Pending" } });
+  await cluster.pass(2);
+  const forecast = cluster.all("Pod").find(({ metadata }) => metadata.namespace === "slotkeeper");
+  const shown = ["n", "m"].map((name) => cluster.get("Pod", `proxy-${name}`, "kube-system").metadata.labels);
+  expect(shown.map((labels) => ["slotkeeper.io/full.slots-2" in labels, w.repels(forecast, labels)])).toEqual([
+    [true, false],
+    [true, true],
+  ]);
 });

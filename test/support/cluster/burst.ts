@@ -4,7 +4,8 @@ import type { Cluster } from "./cluster.ts";
 import { type PodOptions, pod, S3_DRIVER, statefulSet } from "./manifests.ts";
 import { strandedPods } from "./mountpoint.ts";
 import { C6A_LARGE, type NodeType } from "./node-types.ts";
-import { isRunning } from "./pods.ts";
+import { isRunning, isUnschedulable } from "./pods.ts";
+import { waitFor } from "./wait.ts";
 import { webhookCalls } from "./webhook-calls.ts";
 
 export interface BurstOptions {
@@ -18,6 +19,8 @@ export interface BurstOptions {
   readonly consolidates?: boolean;
   /** Whether the pods ask for the driver's own headroom. Only its real controller gives that. */
   readonly headroom?: boolean;
+  /** The autoscaler starts once every pod waits. On a busy machine, a pause in their creation would end its batch. */
+  readonly inOneBatch?: boolean;
   /** The figures are returned as they stand after this long. */
   readonly timeoutMs?: number;
 }
@@ -54,7 +57,8 @@ export async function runBurst(
   await cluster.addDaemons(daemons);
   await cluster.addBuckets(names);
   await cluster.startMountpoint();
-  const autoscaler = await cluster.startAutoscaler({ types: [type], bootMs, consolidates });
+  const start = () => cluster.startAutoscaler({ types: [type], bootMs, consolidates });
+  const early = options.inOneBatch ? undefined : await start();
 
   const mixed = [
     ...names.map((name, index) => ({
@@ -65,6 +69,9 @@ export async function runBurst(
   ].sort((a, b) => a.at - b.at);
   const began = performance.now();
   for (const { manifest } of mixed) await cluster.api.create(manifest);
+  if (!early)
+    await waitFor("every pod to wait", () => cluster.workloads().filter(isUnschedulable).length === mixed.length);
+  const autoscaler = early ?? (await start());
 
   const started = (): number => cluster.workloads().filter(isRunning).length;
   // With headroom a companion preempts, so it is Unschedulable only for a moment.
