@@ -129,3 +129,8 @@ export function typesTooSmall(pod: Pod, mounts: readonly Mount[], facts: Facts):
   if (typeof types === "string" || types.length === 0) return types;
   return without(types, typesWithCompanion(types, mounts, claimsOf(pod, facts.view), facts));
 }
+
+/** Whether no launch could help the pod, as far as every pool's types are known. */
+export function fitsNoType(pod: Pod, mounts: readonly Mount[], facts: Facts): boolean {
+  return newNodes(facts).every(({ nodes }) => nodes.length > 0) && typesTooSmall(pod, mounts, facts) === "no-type-fits";
+}

@@ -1,11 +1,9 @@
-import type { Facts } from "../cluster/facts.ts";
 import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
 import { isEnforcedEverywhere } from "../config/schema.ts";
 import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { identityOf, mountsOf } from "../ledger/needs.ts";
 import type { Footprint } from "../ledger/resources.ts";
-import type { Mount } from "../ledger/tally.ts";
 import { labelledSchema, NONE } from "../objects/fields.ts";
 import type { Labels } from "../objects/labels.ts";
 import { NODE_POOL } from "../objects/labels.ts";
@@ -16,8 +14,7 @@ import { isMarker, MARKER, mountPass } from "../objects/terms.ts";
 import { parseAs } from "../objects/unreadable.ts";
 import { digest } from "../plumbing/digest.ts";
 import type { Context } from "../rules/rule.ts";
-import { newNodes } from "../sizing/new-nodes.ts";
-import { typesTooSmall } from "../sizing/too-small.ts";
+import { fitsNoType } from "../sizing/too-small.ts";
 import { claimKeysOf } from "../store/indexes.ts";
 import { first } from "../store/view.ts";
 import { carrierNamespaces } from "./carriers.ts";
@@ -51,11 +48,6 @@ interface Forecast {
   /** That of the node which gives its workload room, and so keeps the companion's. */
   readonly pass: string | undefined;
   readonly until: number;
-}
-
-/** Whether no launch could help the pod, as far as every pool's types are known. */
-function fitsNoType(pod: Pod, mounts: readonly Mount[], facts: Facts): boolean {
-  return newNodes(facts).every(({ nodes }) => nodes.length > 0) && typesTooSmall(pod, mounts, facts) === "no-type-fits";
 }
 
 /**

@@ -14,6 +14,7 @@ import {
   daemonSet,
   disk,
   node,
+  nodeClass,
   nodePool,
   ownedBy,
   plainPods,
@@ -349,4 +350,18 @@ describe("markers and terms", () => {
     expect((await cluster.bind(pod("plain"), "n")).message).toContain("2 held for pods whose disk is here");
     expect((await cluster.bind(pinned, "n")).allowed).toBe(true);
   });
+});
+
+test.each([
+  ["gets no term, which would have a node launched in vain", "1", 0],
+  ["gets one if a node that exists could hold it", "4", 1],
+])("a pod whose companion fits no type that can be launched %s", async (_what, cpu, terms) => {
+  const heavy = bucket("a", { mountpointContainerResourcesRequestsCpu: "2" });
+  const { pod: created, findings } = await world([
+    node("n", { cpu }),
+    nodeClass(),
+    nodePool(["m7a.medium"]),
+    heavy,
+  ]).create(user("w", "a"));
+  expect([termsOf(created).length, findings.at(-1).code]).toEqual([terms, "no-type-fits"]);
 });

@@ -1,7 +1,9 @@
-import { isDaemon } from "../../cluster/daemons.ts";
+import { hasClusterAutoscaler } from "../../cluster/autoscalers.ts";
+import { isDaemon, PASSING_TAINT } from "../../cluster/daemons.ts";
 import { driversOf } from "../../cluster/drivers/installed.ts";
 import { type Facts, skips } from "../../cluster/facts.ts";
 import { ALLOWED, type Finding, patched, warned } from "../../cluster/finding.ts";
+import { runsOn } from "../../cluster/matching.ts";
 import { pinnedNode, type ResolvedClaim } from "../../cluster/storage/claims.ts";
 import { asCompanion } from "../../ledger/companions.ts";
 import { freeOn, hiddenRoom } from "../../ledger/hidden.ts";
@@ -9,6 +11,7 @@ import type { Ledger } from "../../ledger/ledger.ts";
 import { identityOf, mountsOf } from "../../ledger/needs.ts";
 import {
   amount,
+  capacityOf,
   type Footprint,
   fits,
   footprintOf,
@@ -18,8 +21,9 @@ import {
   shortfalls,
 } from "../../ledger/resources.ts";
 import { type Mount, withCompanions } from "../../ledger/tally.ts";
+import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
-import { typesTooSmall } from "../../sizing/too-small.ts";
+import { fitsNoType, typesTooSmall } from "../../sizing/too-small.ts";
 import { exclusionOf } from "../exclusions.ts";
 import { DEADLINE_MS, isExempt, lacking, ROOM_READS, refusal, roomWanted } from "../room.ts";
 import { type Binding, type Context, EVICTING, type PodFinding, type Rule } from "../rule.ts";
@@ -47,11 +51,22 @@ function keepOffSmallTypes(pod: Pod, own: Footprint, mounts: readonly Mount[], f
   return exclusionOf(pod, types, { purpose: "its companions", what, facts: need });
 }
 
+/** Whether no node could hold the pod with its companions, empty or new. Steering it would only cause a launch in vain. */
+function fitsNowhere(pod: Pod, mounts: readonly Mount[], facts: Facts): boolean {
+  const need = withCompanions(footprintOf(pod), mounts);
+  const isLargeEnough = (node: Node): boolean =>
+    fits(need, capacityOf(node.allocatable)) && runsOn(pod.placement, node, PASSING_TAINT);
+  return (
+    fitsNoType(pod, mounts, facts) && !hasClusterAutoscaler(facts) && ![...facts.view.list("Node")].some(isLargeEnough)
+  );
+}
+
 function steer(pod: Pod, context: Context, claims: readonly ResolvedClaim[]): readonly PodFinding[] {
   const mounts = mountsOf(pod, context, claims);
   if (mounts.length === 0 || pinnedNode(pod, claims, context.view)) return ALLOWED;
   const own = footprintOf(pod);
-  return [keepOffFullNodes(own, mounts), ...keepOffSmallTypes(pod, own, mounts, context)];
+  const sizing = keepOffSmallTypes(pod, own, mounts, context);
+  return sizing.length > 0 && fitsNowhere(pod, mounts, context) ? sizing : [keepOffFullNodes(own, mounts), ...sizing];
 }
 
 /** Markers and right-sizing tell the autoscaler the truth about one pod. It goes wrong when it moves several. */

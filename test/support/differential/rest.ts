@@ -1,6 +1,7 @@
-import type { V1Pod } from "@kubernetes/client-node";
+import type { V1PersistentVolumeClaim, V1Pod } from "@kubernetes/client-node";
 import type { Autoscaler } from "../cluster/autoscaler.ts";
 import { keyOf } from "../cluster/caches.ts";
+import { SELECTED_NODE } from "../cluster/carved-volumes.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { isReady } from "../cluster/kubelets.ts";
 import {
@@ -15,6 +16,7 @@ import {
 } from "../cluster/pods.ts";
 import { waitFor } from "../cluster/wait.ts";
 import { wouldDeschedule } from "./descheduler.ts";
+import { marksIn } from "./marks.ts";
 import { LOCAL, workloadOf } from "./objects.ts";
 import type { Plan, Workload } from "./plan.ts";
 import { Room } from "./room.ts";
@@ -41,6 +43,9 @@ export interface Run {
 }
 
 const isRefused = (pod: V1Pod): boolean => !nodeOf(pod) && whyUnscheduled(pod) === "SchedulerError";
+
+const isBeingMade = ({ metadata, spec }: V1PersistentVolumeClaim): boolean =>
+  !spec?.volumeName && !!metadata?.annotations?.[SELECTED_NODE];
 
 export function podsOf({ cluster, plan }: Run, workload: Workload): V1Pod[] {
   return cluster.pods.all().filter((pod) => workloadOf(plan, pod) === workload && !isFinished(pod));
@@ -83,6 +88,10 @@ function unfinished(run: Run, room: Room): string[] {
     ...cluster.nodes.all().flatMap((node) => (isReady(node) ? [] : keyOf(node))),
     ...(autoscaler?.launches ?? []).flatMap(({ name }) => (cluster.nodes.get(name) ? [] : name)),
     ...cluster.claims.all().flatMap((claim) => (isOwned(claim) ? [] : keyOf(claim))),
+    // While its volume is being made, a pod still says that it is Unschedulable.
+    ...cluster.claims
+      .all()
+      .flatMap((claim) => (run.slotkeeper === "serving" && isBeingMade(claim) ? keyOf(claim) : [])),
     ...(disks.filter(isSettled).length === room.hosts.length * plan.disksPerNode ? [] : ["the disks"]),
   ].map((what) => `Still waiting for ${what}.`);
 }
@@ -170,7 +179,9 @@ export async function comeToRest(run: Run): Promise<string[]> {
         swept = last;
         await sweep(run, room);
       }
-      if (Date.now() > last.at + (pods.some(isRefused) ? REFUSAL_MS : PATIENCE_MS)) return amiss;
+      // A refusal ends by its deadline, and a dead server's marks by the watchdog, each within a minute.
+      const awaitsDeadline = pods.some(isRefused) || (run.slotkeeper === "killed" && marksIn(cluster).length > 0);
+      if (Date.now() > last.at + (awaitsDeadline ? REFUSAL_MS : PATIENCE_MS)) return amiss;
       // The autoscaler replaces `expected` with each batch, so a new one shows that it saw this state and let it be.
       const mayLaunch = autoscaler?.expected === last.batch && plan.grows && pods.some(wantsNode);
       return amiss.length === 0 && !mayLaunch && amiss;
