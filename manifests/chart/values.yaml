@@ -11,8 +11,8 @@ config:
     port: 9444
 
 image:
-  # No image is published. Build one, push it, and name it here.
-  repository: slotkeeper
+  # Required. No image is published, so build one, push it, and name it here, without its tag.
+  repository: ""
   # The chart's appVersion if empty.
   tag: ""
   # Replaces the tag.

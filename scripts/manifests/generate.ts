@@ -14,13 +14,15 @@ export const MANIFESTS = fileURLToPath(new URL("../../manifests/", import.meta.u
 /** Content, by the path under manifests/. */
 export type Files = Readonly<Record<string, string>>;
 
-function yamlFile(...documents: readonly unknown[]): string {
+const HEADER = "# Written by `npm run manifests`. Do not edit.\n";
+
+function yamlText(...documents: readonly unknown[]): string {
   // Helm and kubectl read YAML 1.1, in which a bare `off` is a boolean.
-  const texts = documents.map((each) =>
-    stringify(each, { version: "1.1", aliasDuplicateObjects: false, lineWidth: 0 }),
-  );
-  return `# Written by \`npm run manifests\`. Do not edit.\n${texts.join("---\n")}`;
+  const options = { version: "1.1", aliasDuplicateObjects: false, lineWidth: 0 } as const;
+  return documents.map((each) => stringify(each, options)).join("---\n");
 }
+
+const yamlFile = (...documents: readonly unknown[]): string => HEADER + yamlText(...documents);
 
 /** What the chart takes from the source code. */
 export function chartFiles(): Files {
@@ -42,16 +44,23 @@ export function chartFiles(): Files {
   };
 }
 
-/** The chart as it is on disk, with its default values. */
-export function plainFiles(helm: string): Files {
-  const render = (...flags: string[]): unknown[] => {
-    const args = ["template", NAME, `${MANIFESTS}chart`, "--namespace", NAME, ...flags];
-    return parseAllDocuments(execFileSync(helm, args, { encoding: "utf8" })).flatMap((each) => each.toJS() ?? []);
-  };
+function render(helm: string, repository: string, ...flags: string[]): unknown[] {
+  const args = ["template", NAME, `${MANIFESTS}chart`, "--namespace", NAME, "--values", "-", ...flags];
+  const input = JSON.stringify({ image: { repository } });
+  return parseAllDocuments(execFileSync(helm, args, { input, encoding: "utf8" })).flatMap((each) => each.toJS() ?? []);
+}
+
+/** The chart as it is on disk, with its default values and its namespace. */
+export function installFile(helm: string, repository: string): string {
   const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
   const namespace = { apiVersion: "v1", kind: "Namespace", metadata: { name: NAME, labels } };
+  return yamlText(namespace, ...render(helm, repository, "--no-hooks"));
+}
+
+/** Their image has the name that the Kustomizations replace. */
+export function plainFiles(helm: string): Files {
   return {
-    "plain/slotkeeper.yaml": yamlFile(namespace, ...render("--no-hooks")),
-    "cleanup/cleanup.yaml": yamlFile(...render("--show-only", "templates/cleanup.yaml")),
+    "plain/slotkeeper.yaml": HEADER + installFile(helm, NAME),
+    "cleanup/cleanup.yaml": yamlFile(...render(helm, NAME, "--show-only", "templates/cleanup.yaml")),
   };
 }

@@ -29,7 +29,7 @@ const values = z.strictObject({
   global: anyObject.optional(),
   warnOnly: z.boolean(),
   image: z.strictObject({
-    repository: z.string().min(1),
+    repository: z.string(),
     tag: z.string(),
     digest: z.string().regex(/^(sha256:[0-9a-f]{64})?$/),
     pullPolicy: z.enum(["Always", "IfNotPresent", "Never"]),

@@ -9,7 +9,7 @@ import { KINDS } from "../../src/objects/kinds.ts";
 import { RULES } from "../../src/rules/index.ts";
 import { webhookConfigurations } from "../../src/server/webhooks.ts";
 import { ROOT } from "../support/build.ts";
-import { CHART, render } from "../support/cluster/chart.ts";
+import { CHART, IMAGE, render } from "../support/cluster/chart.ts";
 
 const search = inject("controlPlane");
 const binary = "binaries" in search ? search.binaries.helm : undefined;
@@ -183,7 +183,11 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
       JSON.stringify({ apiVersion: "v2", name: "all", version: "1.0.0", dependencies }),
     );
     const inParent = (enabled: boolean) =>
-      render(binary, { global: { team: "a" }, slots: { ...EVERY_OBJECT, enabled } }, { chart, flags: [] });
+      render(
+        binary,
+        { global: { team: "a" }, slots: { ...EVERY_OBJECT, enabled, ...(enabled && { image: IMAGE }) } },
+        { chart, flags: [] },
+      );
     expect(await inParent(true)).toEqual(await render(binary, EVERY_OBJECT, WITH_HOOKS));
     expect(await inParent(false)).toEqual([]);
   });
@@ -282,6 +286,8 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
     [{ serviceAccount: { name: "slotkeeper-cleanup" } }, /must not be slotkeeper-cleanup/],
     [{ serviceAccount: { name: "slotkeeper-watchdog" } }, /must not be slotkeeper-watchdog/],
     [{ webhooks: { namespaceSelector: { team: "a" } } }, /team/],
+    [{ image: {} }, /image.repository must name/],
+    [{ image: { repository: "REGISTRY/slotkeeper" } }, /image.repository must name/],
     [{ replica: 3 }, /replica/],
     [{ config: { rules: { "max-pod": "warn" } } }, /max-pod/],
     [{ config: { mode: "audit" } }, /mode/],

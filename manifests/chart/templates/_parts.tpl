@@ -109,6 +109,9 @@ imagePullSecrets:
 
 {{- define "slotkeeper.container" -}}
 {{- $image := .Values.image -}}
+{{- if or (not $image.repository) (hasPrefix "REGISTRY/" $image.repository) }}
+  {{- fail "image.repository must name the repository that you pushed the image to. See docs/install.md#build-the-image" }}
+{{- end -}}
 {{- if $image.digest -}}
 image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
 {{- else -}}

@@ -11,7 +11,10 @@ import { waitFor } from "./wait.ts";
 
 export const CHART = join(ROOT, "manifests", "chart");
 
-/** Runs helm with these values. Without a kubeconfig it is given an empty one, and never the user's. */
+/** Nothing pulls it, since the kubelets are stand-ins. */
+export const IMAGE = { repository: "registry.example/slotkeeper" };
+
+/** Runs helm with these values, and `IMAGE` if they have none. It is never given the user's kubeconfig. */
 export function helm(
   binary: string | undefined,
   args: readonly string[],
@@ -20,7 +23,10 @@ export function helm(
 ): Promise<Outcome> {
   if (!binary) throw new Error("The chart's tests need helm, on PATH or beside the control plane's programs.");
   const all = [...args, ...(values ? ["--values", "-"] : [])];
-  return run(binary, all, { input: JSON.stringify(values), env: { KUBECONFIG: kubeconfig } });
+  return run(binary, all, {
+    input: JSON.stringify(values && { image: IMAGE, ...values }),
+    env: { KUBECONFIG: kubeconfig },
+  });
 }
 
 export async function render(
