@@ -38,7 +38,15 @@ const zones = (count) => ({
 const within = (nodeSelectorTerms) => ({ affinity: { nodeAffinity: { [REQUIRED]: { nodeSelectorTerms } } } });
 const inline = (name, volumeAttributes) => ({ name, csi: { driver: S3, volumeAttributes } });
 const workload = (more = {}) => pod("w", { claims: ["a"], ...more });
-const cluster = (...more) => world([node("n"), bucket("a"), nodeClass(), nodePool(["m5.large", "m5.8xlarge"]), more]);
+const cluster = (...more) =>
+  world([
+    node("large", { pods: 300 }),
+    node("n"),
+    bucket("a"),
+    nodeClass(),
+    nodePool(["m5.large", "m5.8xlarge"]),
+    more,
+  ]);
 
 const textOf = ({ phase, group, kind, ...rest }) =>
   JSON.stringify({

@@ -80,7 +80,7 @@ test.for([json, yaml])("a dump that was cut short is refused", async (write) => 
 });
 
 test("the limit on bytes is on all files together, and is checked before any is read", () => {
-  const folder = folderWith({ "a.json": "", "b.json": "" });
+  const folder = folderWith({ "a.json": json(list([])), "b.json": json(list([])) });
   for (const name of ["a.json", "b.json"]) truncateSync(join(folder, name), SNAPSHOT_LIMITS.bytes / 2 + 1);
   expect(() => loadSnapshot([folder])).toThrow(/^the snapshot is over the limit of 4096 MiB in all\. Leave out/);
 });
