@@ -79,7 +79,7 @@ function isTainted({ taints }: Node): boolean {
  * The value is the node's own, because a toleration is for good. One that covered every such node would let an
  * autoscaler plan to move the pod to another.
  */
-function taintFor(node: Node, facts: Facts): Taint {
+export function taintFor(node: Node, facts: Facts): Taint {
   return { key: mayBeCopied(node, facts) ? NOT_COPIED : NO_ADDRESSES, value: digest(node.name), effect: "NoSchedule" };
 }
 
