@@ -134,7 +134,8 @@ async function sweep({ cluster, plan }: Run, room: Room): Promise<void> {
     const workload = workloadOf(plan, pod);
     const isAvoided = plan.workloads.some(({ avoids, priority }) => avoids === workload?.name && priority === "high");
     if (nodeOf(pod) || !isUnschedulable(pod) || !(isAvoided || (workload?.avoids && terms.length > 1))) continue;
-    if (!room.hosts.some((host) => room.runs(pod, host))) continue;
+    // One that has preempted the pod it avoids is not retried either when that has gone.
+    if (!pod.status?.nominatedNodeName && !room.hosts.some((host) => room.runs(pod, host))) continue;
     console.log(`${keyOf(pod)} would have waited for the scheduler's sweep.`);
     await cluster.plane.restartScheduler();
     return;
