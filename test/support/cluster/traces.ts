@@ -21,7 +21,9 @@ export function watchTraces({ nodes, pods }: Cluster): ReadonlySet<Trace> {
   });
   pods.listen((pod) => {
     if (markersOf(pod).length > 0) traces.add("marker");
-    if (pod.spec?.affinity && !daemonSetOf(pod) && !isCompanion(pod) && !isForecast(pod)) traces.add("patch");
+    const isOfChart = pod.metadata?.labels?.["app.kubernetes.io/name"] === "slotkeeper";
+    if (pod.spec?.affinity && !(daemonSetOf(pod) || isCompanion(pod) || isForecast(pod) || isOfChart))
+      traces.add("patch");
     if (whyUnscheduled(pod) === "SchedulerError") traces.add("refusal");
   });
   return traces;
