@@ -29,8 +29,23 @@ function agreedVersion(): string {
   throw new Error(`CHANGELOG.md is at "${heading}", but ${others.map((each) => each.join(" ")).join(", and ")}.`);
 }
 
+interface Bom {
+  metadata: { component: { name: string } };
+  components: { "bom-ref": string; properties: { name: string }[] }[];
+  dependencies: { ref: string; dependsOn: string[] }[];
+}
+
+/** npm's own `--omit=dev` would also drop the packages that both the product and its tools use. */
 function sbom(): string {
-  const bom = JSON.parse(run("npm", "sbom", "--sbom-format=cyclonedx", "--omit=dev", "--package-lock-only"));
+  const bom: Bom = JSON.parse(run("npm", "sbom", "--sbom-format=cyclonedx", "--include=dev", "--package-lock-only"));
+  const tools = bom.components.filter(({ properties }) =>
+    properties.some(({ name }) => name === "cdx:npm:package:development"),
+  );
+  const ships = (ref: string): boolean => !tools.some((tool) => tool["bom-ref"] === ref);
+  bom.components = bom.components.filter((each) => ships(each["bom-ref"]));
+  bom.dependencies = bom.dependencies
+    .filter(({ ref }) => ships(ref))
+    .map(({ ref, dependsOn }) => ({ ref, dependsOn: dependsOn.filter(ships) }));
   // npm gives it the name of the checkout's folder.
   bom.metadata.component.name = NAME;
   return `${JSON.stringify(bom, null, 2)}\n`;

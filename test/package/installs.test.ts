@@ -1,4 +1,5 @@
 import { execFileSync, spawn } from "node:child_process";
+import { createHash } from "node:crypto";
 import { once } from "node:events";
 import {
   chmodSync,
@@ -18,8 +19,11 @@ import { createInterface } from "node:readline";
 import supertest from "supertest";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
+import manifest from "../../package.json" with { type: "json" };
+import { findBinaries } from "../support/cluster/binaries.ts";
 import { writeCertificate } from "../support/cluster/certificate.ts";
 import { run, succeeded } from "../support/cluster/processes.ts";
+import { copySources, release } from "../support/release.ts";
 
 const NPM = { npm_config_audit: "false", npm_config_fund: "false", npm_config_prefer_offline: "true" };
 const sh = async (cwd, line) => succeeded(line, await run("sh", ["-c", line], { cwd, env: NPM })).stdout;
@@ -33,14 +37,6 @@ function scratch() {
     rmSync(folder, { recursive: true });
   });
   return folder;
-}
-
-/** What a clone would hold if the work tree were committed: nothing built, nothing installed. */
-function copySources(to) {
-  const files = execFileSync("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], {
-    encoding: "utf8",
-  });
-  for (const file of files.split("\0").filter(existsSync)) cpSync(file, join(to, file));
 }
 
 /** Serves the example snapshot with the command, and expects the example denial from it. */
@@ -81,25 +77,68 @@ async function expectToCheck([command, ...args], folder) {
   expect(checked).toMatchObject({ code: 1, stdout: expect.stringContaining("m7a.medium holds 8") });
 }
 
+/** Makes a release, checks its files, and resolves to the path of its npm package. */
+async function released(source) {
+  const search = await findBinaries();
+  const helm = "binaries" in search ? search.binaries.helm : undefined;
+  mkdirSync(join(source, "dist"));
+  writeFileSync(join(source, "dist/stale.js"), "");
+  succeeded("npm run release", await release(source, helm));
+
+  const folder = join(source, "release");
+  const read = (name) => readFileSync(join(folder, name));
+  const { version } = manifest;
+  const [sbom, npm] = [`slotkeeper-${version}.cdx.json`, `slotkeeper-${version}.tgz`];
+  const files = ["install.yaml", sbom, npm, `slotkeeper-chart-${version}.tgz`];
+  const sums = files.map((name) => `${createHash("sha256").update(read(name)).digest("hex")}  ${name}\n`);
+  expect(String(read("SHA256SUMS"))).toBe(sums.join(""));
+  expect(await sh(folder, `tar -tzf ${npm}`)).not.toContain("stale.js");
+
+  const { metadata, components } = JSON.parse(read(sbom));
+  const locked = Object.entries(JSON.parse(readFileSync("package-lock.json", "utf8")).packages)
+    .filter(([path, { dev }]) => path && !dev)
+    .map(([path, each]) => `${path.split("node_modules/").at(-1)}@${each.version}`);
+  expect(metadata.component).toMatchObject({ name: "slotkeeper", version });
+  expect(new Set(components.map((each) => each["bom-ref"]))).toEqual(new Set(locked));
+  return join(folder, npm);
+}
+
+async function committed(source) {
+  await sh(source, "git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test");
+  return `git+file://${source}`;
+}
+
+test("no release is made while the changelog's version is not that of the other files", async () => {
+  const source = join(scratch(), "source");
+  copySources(source);
+  writeFileSync(join(source, "CHANGELOG.md"), "# Changelog\n\n## 99.0.0\n");
+  expect(await release(source)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(`CHANGELOG.md is at "99.0.0", but package.json has version ${manifest.version}`),
+  });
+  expect(existsSync(join(source, "release"))).toBe(false);
+});
+
 test.each([
-  ["npm pack", "npm ci --ignore-scripts && npm pack --pack-destination ..", () => "./slotkeeper-*.tgz"],
-  [
-    "a git URL",
-    "git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test",
-    (source) => `git+file://${source}`,
-  ],
-])("installed from %s, serve and check run and the capacity module has types", async (_from, prepare, spec) => {
+  ["a release", released],
+  ["a git URL", committed],
+])("installed from %s, serve, check and doctor run and the capacity module has types", async (_from, prepare) => {
   const folder = scratch();
   const source = join(folder, "source");
   copySources(source);
-  await sh(source, prepare);
+  const spec = await prepare(source);
   writeFileSync(join(folder, "package.json"), '{"type": "module"}');
-  await sh(folder, `npm install ${spec(source)}`);
+  await sh(folder, `npm install ${spec}`);
   rmSync(source, { recursive: true });
 
   const bin = join(folder, "node_modules/.bin/slotkeeper");
   await expectToServe([bin], folder);
   await expectToCheck([bin, "check"], folder);
+  expect(await run(bin, ["doctor", "--snapshot", "examples/incident"], { cwd: folder })).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("stuck"),
+    stderr: "",
+  });
 
   writeFileSync(join(folder, "consumer.ts"), CONSUMER);
   const tsc = JSON.stringify(resolve("node_modules/.bin/tsc"));
