@@ -640,6 +640,34 @@ webhooks:
         scope: Namespaced
     sideEffects: NoneOnDryRun
     timeoutSeconds: 2
+  - admissionReviewVersions:
+      - v1
+    clientConfig:
+      service:
+        name: slotkeeper
+        namespace: slotkeeper
+        path: /mutate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+      - expression: has(request.dryRun) && request.dryRun
+        name: is-a-dry-run
+    name: reach.slotkeeper.io
+    objectSelector:
+      matchLabels:
+        slotkeeper.io/reach: mutate
+    rules:
+      - apiGroups:
+          - coordination.k8s.io
+        apiVersions:
+          - v1
+        operations:
+          - CREATE
+        resources:
+          - leases
+        scope: Namespaced
+    sideEffects: None
+    timeoutSeconds: 2
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -742,6 +770,34 @@ webhooks:
           - persistentvolumeclaims
         scope: Namespaced
     sideEffects: NoneOnDryRun
+    timeoutSeconds: 2
+  - admissionReviewVersions:
+      - v1
+    clientConfig:
+      service:
+        name: slotkeeper
+        namespace: slotkeeper
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    matchConditions:
+      - expression: has(request.dryRun) && request.dryRun
+        name: is-a-dry-run
+    name: reach.slotkeeper.io
+    objectSelector:
+      matchLabels:
+        slotkeeper.io/reach: validate
+    rules:
+      - apiGroups:
+          - coordination.k8s.io
+        apiVersions:
+          - v1
+        operations:
+          - CREATE
+        resources:
+          - leases
+        scope: Namespaced
+    sideEffects: None
     timeoutSeconds: 2
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -42,7 +42,7 @@ export function program(): Command {
       "after",
       examples("slotkeeper serve --snapshot examples/cluster", "slotkeeper serve --kubeconfig ~/.kube/config"),
     )
-    .action(async (flags) => (await import("./serve/command.ts")).serve(flags));
+    .action(async (flags) => (await import("./serve/command.ts")).serve(flags, String(version)));
 
   const maxPods = root
     .command("max-pods")
@@ -156,6 +156,29 @@ export function program(): Command {
       )}`,
     )
     .action(async (pod, flags) => (await import("./doctor/command.ts")).doctor(pod, flags));
+
+  root
+    .command("status")
+    .description("show whether an install works, its marks, and what enforcing would do; stores nothing")
+    .argument("[node]", "only this node's marks and pods")
+    .option("--kubeconfig <file>", "the cluster (default: the pod's own, else $KUBECONFIG or ~/.kube/config)")
+    .option("--context <name>", "the kubeconfig's context to use")
+    .option("-n, --namespace <name>", "where it is installed (default: where the webhooks point, else slotkeeper)")
+    .option("--config <file>", "the server's config file (default: the install's ConfigMap)")
+    .option("--reach", "only check that the API server reaches the webhooks; the default namespace is slotkeeper")
+    .option("--port <port>", "the pods' HTTPS port, to name in advice (default: the Deployment's, else 9443)", port)
+    .addOption(new Option("--format <format>", "the report's format").choices(["text", "json"]).default("text"))
+    .addOption(new Option("-o, --output <format>", "the same as --format").choices(["text", "json"]))
+    .addHelpText(
+      "after",
+      `\nExit: 0 healthy, 1 not healthy, 2 could not tell.\n${examples(
+        "slotkeeper status",
+        "slotkeeper status ip-10-0-1-7.ec2.internal --context prod",
+        "slotkeeper status -o json | jq .preview",
+      )}`,
+    )
+    .action(async (node, flags) => (await import("./status/command.ts")).status(node, flags));
+
   root
     .command("cleanup")
     .description("remove the webhooks, then every marker and taint, the Secret and the Lease")

@@ -32,17 +32,17 @@ export function listError(api: Api, plural: string, error: unknown): unknown {
 }
 
 /** Lists each kind once, in the order given. It neither watches nor writes. */
-export async function readCluster({ kubeconfig, kinds }: ReadOptions): Promise<Snapshot> {
-  const api = new Api(await loadCredentials(kubeconfig));
+export async function listCluster(api: Api, kinds: readonly Kind[]): Promise<Snapshot> {
   const store = new Store("live");
-  try {
-    for (const kind of kinds) {
-      await new Reflector(kind, { api, store, onLeftOut: warnOf }).list().catch((error: unknown) => {
-        throw listError(api, KINDS[kind].plural, error);
-      });
-    }
-  } finally {
-    api.close();
+  for (const kind of kinds) {
+    await new Reflector(kind, { api, store, onLeftOut: warnOf }).list().catch((error: unknown) => {
+      throw listError(api, KINDS[kind].plural, error);
+    });
   }
   return new Snapshot(store);
+}
+
+export async function readCluster({ kubeconfig, kinds }: ReadOptions): Promise<Snapshot> {
+  const api = new Api(await loadCredentials(kubeconfig));
+  return listCluster(api, kinds).finally(() => api.close());
 }

@@ -2,6 +2,7 @@ import Fastify, { type FastifyInstance } from "fastify";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import { CAUSES } from "../diagnose/causes/index.ts";
 import { REVIEW_TYPES } from "../engine/request.ts";
+import { REACH_FAILURES } from "./reach.ts";
 import type { RelayOutcome } from "./relay.ts";
 import type { Reviewer } from "./review.ts";
 
@@ -18,6 +19,8 @@ export interface Readings {
   isLeader(): boolean;
   isStale(): boolean;
   cacheAges(): readonly { readonly kind: string; readonly ageMs: number }[];
+  /** The outcome of the last reach check of each webhook. */
+  reach?(): Iterable<string>;
   /** Epoch milliseconds. */
   certificateExpiry(): number;
 }
@@ -64,6 +67,10 @@ export class Metrics {
     this.#gauge("certificate_expiry_timestamp_seconds", "When the certificate in use expires.", [], (gauge) =>
       gauge.set(readings.certificateExpiry() / 1000),
     );
+    this.#gauge("unreached_webhooks", "Webhooks that failed the last reach check, by cause.", ["cause"], (gauge) => {
+      const outcomes = [...(readings.reach?.() ?? [])];
+      for (const cause of REACH_FAILURES) gauge.set({ cause }, outcomes.filter((each) => each === cause).length);
+    });
     for (const outcome of ["forwarded", "alone"]) this.#relayed.inc({ outcome }, 0);
   }
 

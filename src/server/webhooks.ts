@@ -2,6 +2,7 @@ import type { ReviewType } from "../engine/request.ts";
 import { REVIEW_TYPES, servedAs } from "../engine/request.ts";
 import { NAME } from "../kube/installation.ts";
 import { groupsBy } from "../plumbing/groups.ts";
+import { reachWebhook } from "./reach.ts";
 
 export interface Registration {
   /** The `clientConfig` of a webhook that calls this route. */
@@ -44,6 +45,9 @@ export function webhookConfigurations({ clientConfig, excludedNamespaces }: Regi
     apiVersion: "admissionregistration.k8s.io/v1",
     kind: phase === "mutate" ? "MutatingWebhookConfiguration" : "ValidatingWebhookConfiguration",
     metadata: { name: NAME, labels: { "app.kubernetes.io/name": NAME } },
-    webhooks: [...groupsBy(types, ({ webhook }) => webhook).values()].map(webhookOf),
+    webhooks: [
+      ...[...groupsBy(types, ({ webhook }) => webhook).values()].map(webhookOf),
+      { ...reachWebhook(phase), clientConfig: clientConfig(`/${phase}`) },
+    ],
   }));
 }

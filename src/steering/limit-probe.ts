@@ -1,12 +1,14 @@
 import type { Logger } from "pino";
 import { z } from "zod";
+import { modeOf } from "../cluster/facts.ts";
 import type { Engine } from "../engine/engine.ts";
 import { type Api, hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import type { CsiNode } from "../objects/node.ts";
 import { parseAs } from "../objects/unreadable.ts";
 import { type Clock, sleep } from "../plumbing/clock.ts";
-import { faultOf } from "../plumbing/errors.ts";
+import { faultOf, messageOf } from "../plumbing/errors.ts";
+import type { ClusterView } from "../store/view.ts";
 import { limitPatch } from "./limit.ts";
 import { RESYNC_MS } from "./reconciler.ts";
 
@@ -40,20 +42,32 @@ async function isPromised(api: Asked): Promise<boolean> {
   await dryRun(api, "slotkeeper", []).catch((error: unknown) => {
     if (!hasStatus(error, 404)) throw error;
   });
+  return isGateOn(api);
+}
+
+async function isGateOn(api: Asked): Promise<boolean> {
   const { minor } = parseAs("the version", versionSchema, await api.call("GET", "/version"));
   if (Number.parseInt(minor, 10) >= ON_SINCE) return true;
   return (await mayReadMetrics(api)) && GATE_ON.test(String(await api.bytes("GET", "/metrics", {})));
 }
 
-async function mayLimit(api: Asked, csiNode: CsiNode | undefined): Promise<boolean> {
+function withDriver(view: ClusterView): CsiNode | undefined {
+  return [...view.list("CSINode")].find(({ drivers }) => drivers.length > 0);
+}
+
+/** Whether a count can be changed. An account that does not enforce is not meant to have the right, and needs none. */
+export async function mayLimit(api: Asked, view: ClusterView, enforces: boolean): Promise<boolean> {
+  const csiNode = withDriver(view);
   const [present] = csiNode?.counts ?? [];
   try {
     if (!csiNode || !present) return await isPromised(api);
     await dryRun(api, csiNode.name, limitPatch(csiNode, new Map([[present.driver, present.count === 0 ? 1 : 0]])));
     return true;
   } catch (error) {
-    if (hasStatus(error, 403, 422)) return false;
-    throw error;
+    if (!hasStatus(error, 403, 422)) throw error;
+    if (enforces || hasStatus(error, 422)) return false;
+    // A policy is asked only about a write that has passed validation.
+    return messageOf(error).includes("ValidatingAdmissionPolicy 'slotkeeper") || isGateOn(api);
   }
 }
 
@@ -77,17 +91,19 @@ export class LimitProbe {
     let [dueAt, isTried] = [0, false];
     for (; !signal.aborted; await sleep(clock, this.hasAsked ? RETRY_MS : SYNC_POLL_MS, signal)) {
       if (cluster.staleness() || (isTried && clock.now() < dueAt)) continue;
-      const csiNode = [...cluster.view.list("CSINode")].find(({ drivers }) => drivers.length > 0);
+      const csiNode = withDriver(cluster.view);
       if (!csiNode && clock.now() < dueAt) continue;
-      if (await this.#ask(csiNode)) [dueAt, isTried] = [clock.now() + RESYNC_MS, csiNode !== undefined];
+      if (await this.#ask()) [dueAt, isTried] = [clock.now() + RESYNC_MS, csiNode !== undefined];
       this.hasAsked = true;
     }
   }
 
   /** Resolves to whether there was an answer. */
-  async #ask(csiNode: CsiNode | undefined): Promise<boolean> {
+  async #ask(): Promise<boolean> {
     try {
-      const volumeLimits = await mayLimit(this.#api, csiNode);
+      const { rules, config, cluster } = this.#engine;
+      const enforces = rules.some(({ name, marks }) => marks?.limit && modeOf(config, name) === "enforce");
+      const volumeLimits = await mayLimit(this.#api, cluster.view, enforces);
       if (volumeLimits !== this.#engine.config.volumeLimits)
         this.#log.info({ volumeLimits }, "asked about volume limits");
       this.#engine.learn(volumeLimits);

@@ -258,9 +258,11 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
     const webhooks = objects.flatMap((each) => each.webhooks ?? []);
     expect(webhooks.map((each) => [each.name, each.namespaceSelector, each.objectSelector])).toEqual([
       ["pods.slotkeeper.io", namespaces, selector],
+      ["reach.slotkeeper.io", undefined, { matchLabels: { "slotkeeper.io/reach": "mutate" } }],
       ["bindings.slotkeeper.io", namespaces, undefined],
       ["karpenter.slotkeeper.io", undefined, undefined],
       ["claims.slotkeeper.io", namespaces, undefined],
+      ["reach.slotkeeper.io", undefined, { matchLabels: { "slotkeeper.io/reach": "validate" } }],
     ]);
   });
 

@@ -34,6 +34,7 @@ const bucket = (le: string) => `slotkeeper_review_duration_seconds_bucket{le="${
 const [STALE, FAIL_OPENS] = ['slotkeeper_cache_stale{instance="a"}', 'slotkeeper_fail_opens_total{cause="error"}'];
 const STRANDED = 'slotkeeper_stranded_pods{cause="lost-disk"}';
 const EXPIRY = 'slotkeeper_certificate_expiry_timestamp_seconds{instance="a"}';
+const UNREACHED = 'slotkeeper_unreached_webhooks{cause="timed-out"}';
 const DAY = 86_400;
 
 /** A sample each minute for an hour, in promtool's notation. */
@@ -46,6 +47,7 @@ const HEALTHY = {
   [failedOpen("pods.slotkeeper.io")]: steady(5),
   [failedOpen("other.example.com")]: RISING,
   [STALE]: steady(0),
+  [UNREACHED]: steady(0),
   [FAIL_OPENS]: steady(5),
   [relayed("forwarded")]: RISING,
   [relayed("alone")]: steady(5),
@@ -65,6 +67,11 @@ const FAULTS = {
     { [failedOpen("pods.slotkeeper.io")]: RISING },
     { severity: "critical", name: "pods.slotkeeper.io" },
     "The API server's calls to pods.slotkeeper.io fail, so writes pass unjudged.",
+  ],
+  SlotkeeperReachCheckFailing: [
+    { [UNREACHED]: steady(2) },
+    { severity: "critical", cause: "timed-out" },
+    "The API server does not reach slotkeeper, so writes pass unjudged. Cause: timed-out.",
   ],
   SlotkeeperNoSingleHolder: [
     { [holder("a")]: steady(0) },

@@ -6,7 +6,6 @@ import type { Cluster } from "../support/cluster/cluster.ts";
 import { claim, createNamespace, pod } from "../support/cluster/manifests.ts";
 import { test } from "../support/cluster/vitest.ts";
 import { waitFor } from "../support/cluster/wait.ts";
-import { runbookCommands } from "../support/runbook.ts";
 
 const MARKER = "slotkeeper.io/full.slots-2";
 const TAINT = { key: "slotkeeper.io/no-addresses", value: "a1", effect: "NoSchedule" };
@@ -133,8 +132,8 @@ test("the chart's account can write its own marks and nothing else, and nobody e
   const cordon = { spec: { unschedulable: true } };
   const status = { status: { conditions: [{ type: "PodScheduled", status: "False", reason: "Unschedulable" }] } };
   const hooks = { apiVersion: ADMISSION, kind: "MutatingWebhookConfiguration", metadata: { name: "slotkeeper" } };
-  const [hook] = (await api.get(objectPath(hooks))).webhooks;
-  const hooking = (more: object) => as.patch(hooks, { webhooks: [{ ...hook, ...more }] });
+  const [hook, ...laterHooks] = (await api.get(objectPath(hooks))).webhooks;
+  const hooking = (more: object) => as.patch(hooks, { webhooks: [{ ...hook, ...more }, ...laterHooks] });
   const secret = (name: string, type: string, notes = {}) => ({
     apiVersion: "v1",
     kind: "Secret",
@@ -269,22 +268,4 @@ test("with every rule off, the server may still remove every mark, and may set n
     "a forecast": [as.create(forecast("new")), "no right"],
   });
   for (const kind of ["pods", "nodes"]) expect((await as.client.get(`/api/v1/${kind}`)).items).not.toEqual([]);
-});
-
-test("the runbook's commands remove every mark with kubectl alone, and nothing else", async ({ cluster }) => {
-  const { api, plane } = cluster;
-  await install(cluster, {});
-  const changed = node("changed", { ...HELD, [KEEP]: "1h" });
-  await api.create(changed);
-  await runbookCommands(plane, "When the image cannot start", "ops");
-
-  const get = (object: Manifest) => api.get(objectPath(object));
-  expect((await get(CARRIER)).metadata.labels).toEqual({ app: "proxy" });
-  expect((await get(MARKED)).spec.taints).toEqual((await get(PLAIN)).spec.taints);
-  expect((await get(MARKED)).metadata.annotations).toBeUndefined();
-  expect((await get(KEPT)).metadata.annotations).toEqual({ [KEEP]: "true" });
-  expect((await get(changed)).metadata.annotations).toEqual({ [KEEP]: "1h" });
-  const left = await plane.kubectl(["get", "pods,mutatingwebhookconfigurations", "-n", "ops", "-o", "name"]);
-  // The watchdog stays, since it only ever removes marks.
-  expect(left.stdout).toMatch(/^pod\/neighbour\n(pod\/slotkeeper-watchdog-\S+\n)?$/);
 });

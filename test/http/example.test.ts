@@ -39,7 +39,11 @@ test("the example prints curl commands that show patches, a denial and a refused
   expect(statSync(join(cwd, "certs/tls.key")).mode & 0o077).toBe(0);
 
   const args = ["webhook-config", "--url", "https://127.0.0.1:9443/", "--ca-file", join(cwd, "certs/ca.crt")];
-  const webhooks = parseAllDocuments((await runCli(args)).stdout).flatMap((document) => document.toJS().webhooks);
+  const all = parseAllDocuments((await runCli(args)).stdout).flatMap((document) => document.toJS().webhooks);
+  const isCheck = ({ name }) => name === "reach.slotkeeper.io";
+  const dryRunsOnly = { matchConditions: [{ name: "is-a-dry-run" }] };
+  expect(all.filter(isCheck)).toMatchObject([dryRunsOnly, dryRunsOnly]);
+  const webhooks = all.filter((each) => !isCheck(each));
   expect(webhooks.map(({ clientConfig }) => clientConfig.url.split("9443")[1])).toEqual([
     "/mutate",
     "/validate",

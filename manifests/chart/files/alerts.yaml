@@ -16,6 +16,13 @@ groups:
           severity: critical
         annotations:
           summary: "The API server's calls to {{ $labels.name }} fail, so writes pass unjudged."
+      - alert: SlotkeeperReachCheckFailing
+        expr: max by (cause) (slotkeeper_unreached_webhooks) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The API server does not reach slotkeeper, so writes pass unjudged. Cause: {{ $labels.cause }}."
       - alert: SlotkeeperNoSingleHolder
         expr: sum(slotkeeper_lease_holder) != 1
         for: 2m

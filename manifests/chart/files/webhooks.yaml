@@ -37,6 +37,32 @@ configurations:
           - v1
         failurePolicy: Ignore
         timeoutSeconds: 2
+      - name: reach.slotkeeper.io
+        rules:
+          - apiGroups:
+              - coordination.k8s.io
+            apiVersions:
+              - v1
+            operations:
+              - CREATE
+            resources:
+              - leases
+            scope: Namespaced
+        objectSelector:
+          matchLabels:
+            slotkeeper.io/reach: mutate
+        matchConditions:
+          - name: is-a-dry-run
+            expression: has(request.dryRun) && request.dryRun
+        sideEffects: None
+        admissionReviewVersions:
+          - v1
+        failurePolicy: Fail
+        timeoutSeconds: 2
+        clientConfig:
+          service:
+            name: slotkeeper
+            path: /mutate
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingWebhookConfiguration
     metadata:
@@ -133,3 +159,29 @@ configurations:
           - v1
         failurePolicy: Ignore
         timeoutSeconds: 2
+      - name: reach.slotkeeper.io
+        rules:
+          - apiGroups:
+              - coordination.k8s.io
+            apiVersions:
+              - v1
+            operations:
+              - CREATE
+            resources:
+              - leases
+            scope: Namespaced
+        objectSelector:
+          matchLabels:
+            slotkeeper.io/reach: validate
+        matchConditions:
+          - name: is-a-dry-run
+            expression: has(request.dryRun) && request.dryRun
+        sideEffects: None
+        admissionReviewVersions:
+          - v1
+        failurePolicy: Fail
+        timeoutSeconds: 2
+        clientConfig:
+          service:
+            name: slotkeeper
+            path: /validate

@@ -19,6 +19,7 @@ import { type App, buildApp } from "../../server/app.ts";
 import { withLogging } from "../../server/logging.ts";
 import { Metrics } from "../../server/metrics.ts";
 import { withShedding } from "../../server/overload.ts";
+import { checkReach, ReachWatch, withReach } from "../../server/reach.ts";
 import { Peers, withRelay } from "../../server/relay.ts";
 import type { Reviewer } from "../../server/review.ts";
 import { Certificates, expiryOf, knownClients } from "../../server/tls/certificates.ts";
@@ -53,7 +54,7 @@ async function keepPoolsSized(engine: Engine, signal: AbortSignal): Promise<void
   }
 }
 
-export async function serve(flags: ServeFlags): Promise<void> {
+export async function serve(flags: ServeFlags, version: string): Promise<void> {
   checkFlags(flags);
   // On a large node V8 lets the heap grow to four times what is live, and knows nothing of what a pod may use.
   setFlagsFromString("--heap-growing-percent=20");
@@ -90,6 +91,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     ca: clientCa?.current,
   });
 
+  const reach = new ReachWatch();
   const metrics =
     config.metrics.port === undefined
       ? undefined
@@ -97,6 +99,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
           counts: () => replica?.counts(),
           isLeader,
           isStale: () => engine.cluster.staleness() !== undefined,
+          reach: () => reach.outcomes.values(),
           cacheAges: () => live?.reflectors ?? [],
           certificateExpiry: () => expiryOf(certificates.current.cert),
         });
@@ -127,8 +130,13 @@ export async function serve(flags: ServeFlags): Promise<void> {
     if (live?.synced === false) return live.staleness();
     return probe?.hasAsked === false ? "asking about volume limits" : undefined;
   };
+  const about = (): Record<string, string> => ({
+    version,
+    expires: String(expiryOf(certificates.current.cert)),
+    volumeLimits: String(engine.config.volumeLimits ?? ""),
+  });
   const app = buildApp({
-    review: metrics?.measure(review) ?? review,
+    review: withReach(metrics?.measure(review) ?? review, about),
     unready,
     log,
     tls: { ...secureContext(), requestCert: Boolean(clientCa), rejectUnauthorized: false },
@@ -154,6 +162,10 @@ export async function serve(flags: ServeFlags): Promise<void> {
     live?.run(running.signal),
     keepPoolsSized(engine, running.signal),
     probe?.run(SYSTEM_CLOCK, running.signal),
+    // The check needs the right to create a Lease.
+    api &&
+      flags.leaderElect &&
+      reach.run(() => checkReach(api, namespace, address.port), log, SYSTEM_CLOCK, stopping.signal),
     keepCurrent(certificates, source, log, running.signal),
     clientCa?.follow(() => app.server.setSecureContext(secureContext()), log, running.signal),
     api && flags.leaderElect && replica?.compete(api, namespace, address, running.signal),

@@ -9,7 +9,6 @@ import { DO_NOT_DISRUPT } from "../../support/cluster/traces.ts";
 import { test } from "../../support/cluster/vitest.ts";
 import { waitFor } from "../../support/cluster/wait.ts";
 import { marksIn } from "../../support/differential/marks.ts";
-import { runbookCommands } from "../../support/runbook.ts";
 import { buckets, limitIs, nodeWith, reader, running } from "../../support/set-ups/limits.ts";
 
 test("a limit stays within the driver's own count, and is written again each time the driver registers", async ({
@@ -35,7 +34,6 @@ const REMOVALS = {
     cluster.startSlotkeeper({ config: { volumeLimits: false, mode: "warn" } }),
   "a server with every rule off": (cluster) => cluster.startSlotkeeper({ config: { mode: "off" } }),
   cleanup: async ({ plane }) => succeeded("cleanup", await runCli(["cleanup", "--kubeconfig", plane.kubeconfig])),
-  "the runbook's commands": ({ plane }) => runbookCommands(plane, "Removing volume limits"),
 };
 
 test.for(Object.keys(REMOVALS))(

@@ -30,6 +30,7 @@ export async function webhookCalls(api: Api): Promise<WebhookCalls> {
   const total = (metric: string, ...labels: string[]): number =>
     [...lines]
       .filter((line) => line.startsWith(`apiserver_admission_webhook_${metric}{`))
+      .filter((line) => !line.includes('name="reach.slotkeeper.io"'))
       .filter((line) => labels.every((label) => line.includes(label)))
       .reduce((sum, line) => sum + Number(line.slice(line.lastIndexOf(" "))), 0);
   const { mutating = 0, validating = 0, rejected = 0, failedOpen = 0 } = earlier.get(api) ?? {};
