@@ -20,7 +20,7 @@ export function modeOf({ mode, rules }: Modes, rule: string): Mode {
 export const SKIP = "slotkeeper.io/skip";
 
 export function skips({ annotations }: Pick<Meta, "annotations">, rule: string): boolean {
-  return annotations[SKIP]?.split(",").some((name) => name.trim() === rule) ?? false;
+  return annotations[SKIP]?.split(",").some((name) => [rule, "all"].includes(name.trim())) ?? false;
 }
 
 /** The part of the config that bears on capacity. */

@@ -11,6 +11,7 @@ import { believedNeed, identityOf, needOf } from "../ledger/needs.ts";
 import { Reservations, SELECTION_MS } from "../ledger/reservations.ts";
 import { SpareRoom } from "../ledger/spare-room.ts";
 import { keyOf, type Meta, NONE } from "../objects/fields.ts";
+import type { NodePool } from "../objects/karpenter.ts";
 import { KINDS } from "../objects/kinds.ts";
 import type { Node } from "../objects/node.ts";
 import { DEFAULT_SCHEDULER, isTerminal, type Pod } from "../objects/pod.ts";
@@ -23,6 +24,7 @@ import type { Binding, Context, Rule, Write } from "../rules/rule.ts";
 import type { Change, Cluster, ClusterView } from "../store/view.ts";
 import { affectedNodes } from "./affected.ts";
 import { checkLimits, LimitError } from "./bounds.ts";
+import { makesSelected, mayRunOnSelected } from "./canary.ts";
 import { Lookup, LookupError } from "./lookup.ts";
 import { modeFor, modeOn } from "./modes.ts";
 import { LazyBinding, partiesOfBinding, partiesOfSelection } from "./parties.ts";
@@ -164,11 +166,14 @@ export class Engine extends EventEmitter<{ config: [] }> {
     if (write.object.deleting) return NO_OBJECTION;
     await Promise.all((type.refreshes ?? NONE).map((kind) => lookup.refreshAll(kind))).then(ownTurn);
     const [context, hook] = [this.context(lookup.view), type.hook];
+    const poolOf = ({ facts }: Finding): NodePool | undefined =>
+      hook === "nodePool" ? (write.object as NodePool) : context.view.get("NodePool", String(facts.nodePool ?? ""));
     // The row's kind is the one that its hook takes.
-    return {
-      findings: this.#ask(write.object, context, (rule) => rule.decides[hook]?.(write as never, context)),
-      patch: [],
-    };
+    const decide = ({ name, decides }: Rule): Finding[] | undefined =>
+      decides[hook]?.(write as never, context).map((each) =>
+        each.level !== "denied" || makesSelected(poolOf(each), context) ? each : inMode(name, "warn", each),
+      );
+    return { findings: this.#ask(write.object, context, decide), patch: [] };
   }
 
   #ask(
@@ -203,7 +208,11 @@ export class Engine extends EventEmitter<{ config: [] }> {
     const edits: Edit[] = [];
     const findings = this.#ask(pod, context, (rule, mode) => {
       const decision = this.#steering.choose(pod, rule.decides.pod?.(pod, context, claims) ?? NONE, context);
-      if (mode === "enforce") edits.push({ rule, wanted: decision.filter(({ level }) => level === "patched") });
+      if (mode !== "enforce") return decision;
+      const wanted = decision.filter(({ level }) => level === "patched");
+      if (wanted.length > 0 && !mayRunOnSelected(pod, context))
+        return decision.map((each) => inMode(rule.name, "warn", each));
+      edits.push({ rule, wanted });
       return decision;
     });
     return { findings, ...this.#steering.patch(pod, edits, request, context) };

@@ -9,7 +9,7 @@ export function modeOn(rule: string, node: Node, { view, config }: Context): Mod
   const mode = modeOf(config, rule);
   const poolName = node.labels[NODE_POOL];
   const pool = poolName === undefined ? undefined : view.get("NodePool", poolName);
-  if (mode === "off" || (pool && skips(pool, rule))) return "off";
+  if (mode === "off" || skips(node, rule) || (pool && skips(pool, rule))) return "off";
   for (const key in config.nodeSelector) if (node.labels[key] !== config.nodeSelector[key]) return "warn";
   return mode;
 }

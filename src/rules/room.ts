@@ -6,6 +6,7 @@ import { type Finding, noted, refused, subjectOf } from "../cluster/finding.ts";
 import { isPlaceholder, isSureCompanion } from "../ledger/companions.ts";
 import { mayBeLaunchedFor } from "../ledger/hidden.ts";
 import { LEDGER_READS, rowOf } from "../ledger/ledger.ts";
+import { identityOf } from "../ledger/needs.ts";
 import { type Footprint, figure, type Resource, shortfalls } from "../ledger/resources.ts";
 import { unshared, withCompanions } from "../ledger/tally.ts";
 import { SYSTEM_CRITICAL } from "../objects/pod.ts";
@@ -67,5 +68,21 @@ function explainShortfall(binding: Binding, resource: Resource): string {
   return (
     `Node ${JSON.stringify(node.name)} has ${rowOf(ledger, resource).describe()}, ` +
     `and ${who} needs ${figure(resource, roomWanted(binding)[resource])}.`
+  );
+}
+
+/** A pod may give up its own protection, but not that of another namespace. */
+export function isOwedToOthers({ pod, node, ledger }: Binding, { view, reservations, now }: Context): boolean {
+  const others = new Set([
+    ...[...view.find("podsByNode", node.name)].flatMap((other) =>
+      other.namespace === pod.namespace ? [] : identityOf(other),
+    ),
+    ...reservations
+      .on(node.name, now)
+      .flatMap((each) => (each.pod.startsWith(`${pod.namespace}/`) ? [] : each.need.uid)),
+  ]);
+  return ledger.needs.some(
+    ({ uid, stage, mounts }) =>
+      stage === "starting" && others.has(uid) && mounts.some(({ group }) => ledger.unserved.has(group)),
   );
 }

@@ -18,6 +18,8 @@ export interface AppOptions {
   readonly review: Reviewer;
   /** Why the server should get no traffic at the moment, if it should not. */
   readonly unready: () => string | undefined;
+  /** Why it may not write or remove its marks, if it may not. That is no reason to restart it or to stop calling it. */
+  readonly forbidden?: () => string | undefined;
   readonly log: Logger;
   /** Without it the app speaks plain HTTP, which only tests want. */
   readonly tls?: ServerOptions;
@@ -59,7 +61,7 @@ function unreadRequest({ uid, why }: Unread, phase: Request["phase"]): Request &
   );
 }
 
-export function buildApp({ review, unready, log, tls, admits, isLeader }: AppOptions): App {
+export function buildApp({ review, unready, forbidden, log, tls, admits, isLeader }: AppOptions): App {
   const app = Fastify({
     https: tls ?? null,
     keepAliveTimeout: KEEP_ALIVE_MS,
@@ -124,9 +126,11 @@ export function buildApp({ review, unready, log, tls, admits, isLeader }: AppOpt
   }
 
   app.get("/healthz", async () => "ok\n");
-  app.get("/readyz", async (_request, reply) => {
-    const why = unready();
-    return reply.code(why ? 503 : 200).send(`${why ?? "ok"}\n`);
-  });
+  for (const [path, fault] of Object.entries({ "/readyz": unready, "/healthz/marks": forbidden })) {
+    app.get(path, async (_request, reply) => {
+      const why = fault?.();
+      return reply.code(why ? 503 : 200).send(`${why ?? "ok"}\n`);
+    });
+  }
   return app;
 }

@@ -6,6 +6,14 @@ import { REACH_FAILURES } from "./reach.ts";
 import type { RelayOutcome } from "./relay.ts";
 import type { Reviewer } from "./review.ts";
 
+export interface MarkReading {
+  readonly kind: string;
+  readonly standing: number;
+  readonly keptOff: number;
+  readonly failedWrites: number;
+  readonly isForbidden: boolean;
+}
+
 /** The state that is read at each scrape. */
 export interface Readings {
   /** Undefined on a replica that runs no controllers. */
@@ -16,6 +24,8 @@ export interface Readings {
         readonly missingCompanions: ReadonlyMap<string, number> | undefined;
       }
     | undefined;
+  /** Undefined on such a replica too. */
+  marks?(): readonly MarkReading[] | undefined;
   isLeader(): boolean;
   isStale(): boolean;
   cacheAges(): readonly { readonly kind: string; readonly ageMs: number }[];
@@ -50,6 +60,36 @@ export class Metrics {
       counter.reset();
       for (const [driver, count] of readings.counts()?.missingCompanions ?? []) counter.inc({ driver }, count);
     });
+    const byKind =
+      (read: (reading: MarkReading) => number) =>
+      (metric: Pick<Counter, "reset" | "inc">): void => {
+        metric.reset();
+        for (const reading of readings.marks?.() ?? []) metric.inc({ kind: reading.kind }, read(reading));
+      };
+    this.#gauge(
+      "marks",
+      "The marks that stand.",
+      ["kind"],
+      byKind(({ standing }) => standing),
+    );
+    this.#gauge(
+      "pods_kept_off",
+      "Pods that a mark keeps Unschedulable after a minute.",
+      ["kind"],
+      byKind(({ keptOff }) => keptOff),
+    );
+    this.#counter(
+      "failed_writes_total",
+      "Writes of marks that failed.",
+      ["kind"],
+      byKind(({ failedWrites }) => failedWrites),
+    );
+    this.#gauge(
+      "writes_forbidden",
+      "1 while the API server forbids a needed write of a mark.",
+      ["kind"],
+      byKind(({ isForbidden }) => Number(isForbidden)),
+    );
     this.#gauge("lease_holder", "1 on the replica that decides bindings and runs the controllers.", [], (gauge) =>
       gauge.set(Number(readings.isLeader())),
     );

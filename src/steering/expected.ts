@@ -38,7 +38,7 @@ const POLL_MS = 10;
 const CATCH_UP_MS = 50;
 
 /** The nodes whose limits or markers, as they stand, may turn this pod away. */
-function* closedTo(pod: Pod, facts: Facts): Iterable<string> {
+export function* closedTo(pod: Pod, facts: Facts): Iterable<string> {
   const { view } = facts;
   for (const driver of new Set(mountsOf(pod, facts).map((mount) => mount.driver))) {
     const index = pod.claims.length > 1 ? "limitedNodesByDriver" : "closedNodesByDriver";

@@ -1,5 +1,5 @@
 import type { Facts } from "../cluster/facts.ts";
-import { derivedFacts } from "../cluster/facts.ts";
+import { derivedFacts, skips } from "../cluster/facts.ts";
 import { runsOn } from "../cluster/matching.ts";
 import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
 import { freeOn } from "../ledger/hidden.ts";
@@ -39,10 +39,17 @@ export function isUnusual(pod: Pod, facts: Facts): boolean {
   return (pod.claims.length + pod.inlineVolumes.length > 1 || !pod.needsAddress) && mountsOf(pod, facts).length > 0;
 }
 
+/** Whether it skips a rule whose limits or markers apply to it all the same. */
+function isReleased(pod: Pod): boolean {
+  return pod.claims.length + pod.terms.length > 0 && (skips(pod, "companion-slots") || skips(pod, "local-disks"));
+}
+
 /** The waiting pods that a mark may be wronging, most urgent first. Namespaces take turns, and so do their workloads. */
 export const contenders = derivedFacts((facts): readonly Pod[] => {
   const { view } = facts;
-  const urgent = [...view.find("waitingPods", "unschedulable")].filter((pod) => mayPreempt(pod, view));
+  const urgent = [...view.find("waitingPods", "unschedulable")].filter(
+    (pod) => mayPreempt(pod, view) || isReleased(pod),
+  );
   const unusual = [...view.find("waitingPods", "several")].filter((pod) => isUnusual(pod, facts));
   const pods = [...new Set([...urgent, ...unusual])].sort(
     (a, b) => b.priority - a.priority || a.createdAt - b.createdAt,

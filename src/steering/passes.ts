@@ -73,6 +73,7 @@ export function podsAdmitted({ node, storage }: Ledger, context: Context): Pod[]
 /** Preempting frees no disk, so a pod that the node opens for must find those of its own and of new companions. */
 function hasStorage(pod: Pod, ledger: Ledger, context: Context): boolean {
   const { view } = context;
+  if (skips(pod, "local-disks")) return true;
   const claims = [...wantingVolumes(claimsOf(pod, view), view), ...cachesOf(unshared(mountsOf(pod, context), ledger))];
   return !storageNeeds(claims, view).some((need) => lacks(need, ledger, context));
 }

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
+import { hasStatus } from "../kube/api.ts";
 import type { Clock } from "../plumbing/clock.ts";
-import { faultOf, isInternal } from "../plumbing/errors.ts";
+import { faultOf, isInternal, messageOf } from "../plumbing/errors.ts";
 import { TokenBucket } from "../plumbing/token-bucket.ts";
 import { first } from "../store/view.ts";
 
@@ -51,6 +52,7 @@ const LONGEST_RETRY_MS = 30_000;
  * key: a burst of 100, and then 50 a second. A key whose write fails backs off, and delays no other.
  */
 export class Reconciler {
+  failedWrites = 0;
   readonly #controller: Controller;
   readonly #options: ReconcilerOptions;
   readonly #bucket: TokenBucket;
@@ -59,7 +61,8 @@ export class Reconciler {
   readonly #urgent = new Set<string>();
   readonly #routine = new Set<string>();
   readonly #inFlight = new Map<string, Promise<void>>();
-  readonly #failures = new Map<string, number>();
+  /** By key, how often in a row it has failed, and with what the last time. */
+  readonly #failures = new Map<string, { readonly times: number; readonly error: unknown }>();
   readonly #reminders = new Map<string, { readonly at: number; readonly cancel: () => void }>();
   #cancelTurn: (() => void) | undefined;
   #cancelNap: (() => void) | undefined;
@@ -77,6 +80,13 @@ export class Reconciler {
   /** Whether all that was touched has been planned and written. */
   get idle(): boolean {
     return this.#touched.size + this.#urgent.size + this.#routine.size + this.#inFlight.size === 0;
+  }
+
+  /** The API server's words, while it forbids a write that is still needed. */
+  get forbidden(): string | undefined {
+    for (const { error } of this.#failures.values())
+      if (hasStatus(error, 403)) return `${this.#controller.failure}: ${messageOf(error)}`;
+    return undefined;
   }
 
   readonly touch: Touch = (key) => {
@@ -168,6 +178,7 @@ export class Reconciler {
       await Promise.resolve().then(write.send);
       this.#failures.delete(key);
     } catch (error) {
+      this.failedWrites++;
       this.#fail(key, error);
     }
     this.#inFlight.delete(key);
@@ -175,11 +186,11 @@ export class Reconciler {
   }
 
   #fail(key: string, error: unknown): void {
-    const failures = (this.#failures.get(key) ?? 0) + 1;
-    this.#failures.set(key, failures);
+    const times = (this.#failures.get(key)?.times ?? 0) + 1;
+    this.#failures.set(key, { times, error });
     const { log, clock } = this.#options;
     log[isInternal(error) ? "error" : "warn"]({ name: key, ...faultOf(error) }, this.#controller.failure);
-    this.#remind(key, clock.now() + Math.min(100 * 2 ** failures, LONGEST_RETRY_MS));
+    this.#remind(key, clock.now() + Math.min(100 * 2 ** times, LONGEST_RETRY_MS));
   }
 
   #remind(key: string, at: number): void {

@@ -1,3 +1,5 @@
+import { SKIP } from "../cluster/facts.ts";
+import { advice } from "../cluster/finding.ts";
 import { tolerates } from "../cluster/matching.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { HiddenNeed } from "../ledger/hidden.ts";
@@ -14,7 +16,8 @@ import { FORECAST, HOLD, isMarker, MARKER, OWN_TAINTS } from "../objects/mark-ke
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { isPass } from "../objects/terms.ts";
-import { counted } from "../plumbing/text.ts";
+import { counted, quote, shellWord } from "../plumbing/text.ts";
+import type { Explanation, Marks } from "../rules/rule.ts";
 import type { ClusterView } from "../store/view.ts";
 import { carrierOf } from "./carriers.ts";
 import { markersInUse, rulesWanting } from "./choice.ts";
@@ -57,9 +60,17 @@ interface Written {
   readonly isHeld: boolean;
 }
 
+function isClosing(key: string): boolean {
+  return isMarker(key) && !isPass(key) && key !== MARKER.preemptible;
+}
+
+/** A pod with a term shows only the disk that it takes itself. */
+function isCarrier({ nodeName, terms }: Pod): boolean {
+  return nodeName !== undefined && terms.length === 0;
+}
+
 function writtenOn(node: Node, view: ClusterView): Written {
-  // A pod with a term shows only the disk that it takes itself.
-  const carriers = [...view.find("podsByNode", node.name)].filter((pod) => pod.nodeName && pod.terms.length === 0);
+  const carriers = [...view.find("podsByNode", node.name)].filter(isCarrier);
   return {
     limits: view.get("CSINode", node.name)?.counts.filter(({ isOurs }) => isOurs) ?? NONE,
     labels: Object.assign({}, ...carriers.map(({ labels }) => labels)),
@@ -77,7 +88,7 @@ function wantedCounts(node: Node, engine: Engine): readonly Count[] {
 }
 
 function marksOf({ limits, labels, taint, isHeld }: Written, node: Node, engine: Engine): Mark[] {
-  const markers = Object.keys(labels).filter((key) => isMarker(key) && !isPass(key) && key !== MARKER.preemptible);
+  const markers = Object.keys(labels).filter(isClosing);
   if (limits.length + markers.length === 0 && !taint && !isHeld) return [];
   const [context, ledger] = [engine.context(), engine.ledgerOf(node)];
   const free = freeOn(ledger, context);
@@ -171,4 +182,33 @@ export function wantedMarks(node: Node, engine: Engine): StandingMark[] {
     isHeld: heldUntil(node, engine) !== undefined,
   };
   return withPods(marksOf(wanted, node, engine), node, view);
+}
+
+/** For a pod that the mark keeps off. */
+export function explainMark({ kind, node, value, reason, isWanted }: Mark): Explanation {
+  const closes = `slotkeeper's ${kind} ${quote(value)} keeps the pod off node ${quote(node)}`;
+  const command = `kubectl annotate node ${shellWord(node)} --overwrite ${SKIP}=all`;
+  return {
+    message: isWanted
+      ? `${closes}, where it could not start. ${reason}`
+      : `${closes}, and is due to be lifted. ${reason}`,
+    facts: { node, mark: kind, value, isWanted },
+    fixes: isWanted
+      ? [{ text: "Add a node, or free room on this one." }, { text: "To lift the node's marks all the same:", command }]
+      : advice("If it stays, run slotkeeper status, and look for failed writes in the leader's log."),
+  };
+}
+
+/** How many marks of each kind the cluster's objects show. */
+export function countMarks(view: ClusterView): Record<keyof Marks, number> {
+  const counts = { limit: 0, marker: 0, taint: 0, hold: 0, forecast: 0 };
+  for (const { counts: each } of view.list("CSINode")) counts.limit += each.filter(({ isOurs }) => isOurs).length;
+  for (const key of view.values("carriersByMarker"))
+    if (isClosing(key)) counts.marker += [...view.find("carriersByMarker", key)].filter(isCarrier).length;
+  for (const { taints, annotations } of view.list("Node")) {
+    counts.taint += Number(taints.some(({ key }) => OWN_TAINTS.includes(key)));
+    counts.hold += Number(HOLD in annotations);
+  }
+  for (const { labels } of view.find("waitingPods", "unschedulable")) counts.forecast += Number(FORECAST in labels);
+  return counts;
 }

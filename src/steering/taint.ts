@@ -1,6 +1,7 @@
 import { mayBeCopied } from "../cluster/autoscalers.ts";
 import { hasPodOn, looksLikeDaemon, settlesOn } from "../cluster/daemons.ts";
 import type { Facts } from "../cluster/facts.ts";
+import { skips } from "../cluster/facts.ts";
 import { noted, subjectOf } from "../cluster/finding.ts";
 import { selects, tolerates } from "../cluster/matching.ts";
 import type { Engine } from "../engine/engine.ts";
@@ -69,6 +70,10 @@ function daemonsMissing({ node, daemons }: Ledger, view: ClusterView): DaemonSet
       settlesOn(daemonSet, node) &&
       !hasPodOn(daemonSet, node, view),
   );
+}
+
+function isSpared(pod: Pod): boolean {
+  return !pod.needsAddress || skips(pod, "node-addresses");
 }
 
 function isTainted({ taints }: Node): boolean {
@@ -181,11 +186,11 @@ function controller(options: ControllerOptions): Controller {
     return { write: (wanted && tolerateOn(cached, wanted)) ?? retaint, againAt };
   }
 
-  /** The taint is not meant for a pod that needs no address, so one that it may be keeping out is let in. */
+  /** Lets in the waiting pods that the taint is not meant for. */
   function planOther(key: string, touch: Touch): Plan | undefined {
     missingSince.delete(key);
     if (key !== WAITING_PODS) return void allowance.giveUp(key, false).forEach(touch);
-    for (const pod of [...view.find("waitingPods", "unschedulable")].filter(({ needsAddress }) => !needsAddress)) {
+    for (const pod of [...view.find("waitingPods", "unschedulable")].filter(isSpared)) {
       for (const node of allowance.granted().flatMap((name) => view.get("Node", name) ?? [])) {
         const taint = node.taints.find(({ key }) => OWN_TAINTS.includes(key));
         const write =
@@ -197,7 +202,7 @@ function controller(options: ControllerOptions): Controller {
   }
 
   return forEachNode(options, "could not update a taint", plan, planOther, ({ kind, after }, touch) => {
-    if (kind === "Pod" && after?.unschedulable && !after.needsAddress) touch(WAITING_PODS);
+    if (kind === "Pod" && after?.unschedulable && isSpared(after)) touch(WAITING_PODS);
   });
 }
 

@@ -35,6 +35,7 @@ const [STALE, FAIL_OPENS] = ['slotkeeper_cache_stale{instance="a"}', 'slotkeeper
 const STRANDED = 'slotkeeper_stranded_pods{cause="lost-disk"}';
 const EXPIRY = 'slotkeeper_certificate_expiry_timestamp_seconds{instance="a"}';
 const UNREACHED = 'slotkeeper_unreached_webhooks{cause="timed-out"}';
+const ofLimits = (name: string) => `slotkeeper_${name}{kind="limit"}`;
 const DAY = 86_400;
 
 /** A sample each minute for an hour, in promtool's notation. */
@@ -53,6 +54,9 @@ const HEALTHY = {
   [relayed("alone")]: steady(5),
   ...Object.fromEntries(["0.1", "0.5", "+Inf"].map((le) => [bucket(le), RISING])),
   [STRANDED]: steady(0),
+  [ofLimits("pods_kept_off")]: steady(0),
+  [ofLimits("failed_writes_total")]: steady(5),
+  [ofLimits("writes_forbidden")]: steady(0),
   [EXPIRY]: steady(30 * DAY),
 };
 
@@ -96,6 +100,21 @@ const FAULTS = {
     "The 99th percentile of reviews is 496ms. The API server waits 2 s.",
   ],
   SlotkeeperStrandedPods: [{ [STRANDED]: steady(3) }, { cause: "lost-disk" }, "3 pods cannot start. Cause: lost-disk."],
+  SlotkeeperPodsKeptOff: [
+    { [ofLimits("pods_kept_off")]: steady(3) },
+    { kind: "limit" },
+    "A limit keeps 3 pods Unschedulable, and no node has come for them.",
+  ],
+  SlotkeeperWritesFailing: [
+    { [ofLimits("failed_writes_total")]: RISING },
+    { kind: "limit" },
+    "Writes of a limit keep failing.",
+  ],
+  SlotkeeperWritesForbidden: [
+    { [ofLimits("writes_forbidden")]: steady(1) },
+    { severity: "critical", kind: "limit" },
+    "The leader may not set or remove a limit.",
+  ],
   SlotkeeperCertificateExpiring: [
     { [EXPIRY]: steady(6 * DAY + 45 * 60) },
     {},

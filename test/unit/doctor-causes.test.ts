@@ -335,7 +335,9 @@ test("a mark is left behind only once no replica renews the Lease", () => {
     const lease = { apiVersion: "coordination.k8s.io/v1", kind: "Lease", metadata, spec };
     return reportOn([node, lease, unschedulable("p", "")]).stuckPods;
   };
-  expect(stuck(5)).toEqual([]);
+  expect(stuck(5)).toMatchObject([
+    { finding: { code: "kept-off-by-mark", facts: { mark: "taint", isWanted: false } } },
+  ]);
   expect(stuck(600)).toMatchObject([
     { finding: { code: "mark-left-behind", fixes: [{ command: "slotkeeper cleanup --namespace ops" }] } },
   ]);

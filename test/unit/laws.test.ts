@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { MARK_KINDS } from "../../src/steering/index.ts";
+import { standingMarks } from "../../src/steering/standing.ts";
 import { sweep } from "../../src/steering/sweep.ts";
 import { controlled } from "../support/controllers.ts";
 import * as w from "../support/world.ts";
@@ -51,7 +52,7 @@ test("every kind of mark is held to the laws", () => {
   expect(Object.keys(KINDS).sort()).toEqual(MARK_KINDS.map(({ name }) => name).sort());
 });
 
-describe.each(Object.entries(KINDS))("a %s", (_name, { stands, against, keepsOff }) => {
+describe.each(Object.entries(KINDS))("a %s", (name, { stands, against, keepsOff }) => {
   test("dies with the server", async () => {
     const cluster = await settled();
     await cluster.controllers.stop();
@@ -74,6 +75,30 @@ describe.each(Object.entries(KINDS))("a %s", (_name, { stands, against, keepsOff
       expect([await keptOff(0), await keptOff(1000)]).toEqual([true, false]);
     });
 
+  test("is counted, and can be released", async () => {
+    const cluster = await settled();
+    const count = () => cluster.controllers.marks().find(({ kind }) => kind === name).standing;
+    expect(count()).toBeGreaterThan(0);
+    // A forecast is on no node.
+    const waiting = cluster.all("Pod").filter(({ spec }) => !spec.nodeName && spec.volumes?.length);
+    for (const { metadata, ...rest } of name === "forecast" ? waiting : cluster.all("Node")) {
+      const annotations = { ...metadata.annotations, "slotkeeper.io/skip": "all" };
+      cluster.add({ ...rest, metadata: { ...metadata, annotations } });
+    }
+    await cluster.pass(2);
+    expect([stands(cluster), count()]).toEqual([false, 0]);
+  });
+
+  if (name !== "forecast")
+    test("can be seen, with its reason in numbers", async () => {
+      const { engine } = await settled();
+      const marks = standingMarks(engine.cluster.view.get("Node", "n"), engine);
+      expect(marks.find(({ kind }) => kind === name)).toMatchObject({
+        isWanted: true,
+        reason: expect.stringMatching(/^The node has \d+.* free \(\d+.* - \d+.* placed/),
+      });
+    });
+
   test("is chosen whatever another tenant does", async () => {
     const theirs = { namespace: "team-a" };
     const tenant = [
@@ -85,4 +110,28 @@ describe.each(Object.entries(KINDS))("a %s", (_name, { stands, against, keepsOff
       (await w.world([full, more], CONFIG).create(w.pod("new", { claims: against, priority: 5 }))).patch;
     expect([stands(await settled(tenant)), await patchIn(tenant)]).toEqual([true, await patchIn()]);
   });
+});
+
+test("a pod that a mark keeps off gets an Event after a minute, and is counted while it waits", async () => {
+  const cluster = await settled();
+  const events = () => cluster.events.filter(({ reason }) => reason === "KeptOffByMark");
+  const keptOff = () => cluster.controllers.marks().find(({ kind }) => kind === "limit").keptOff;
+  await cluster.pass(55);
+  expect([events(), keptOff()]).toEqual([[], 0]);
+  await cluster.pass(5);
+  expect(events().find(({ involvedObject }) => involvedObject.name === "waiting").message).toContain(
+    'limit "s3.csi.aws.com=0" keeps the pod off node "n", where it could not start. The node has 0 addresses free',
+  );
+  const before = keptOff();
+  cluster.remove(cluster.get("Pod", "waiting", "default"));
+  await cluster.pass(1);
+  expect(keptOff()).toBe(before - 1);
+});
+
+test("a waiting pod that skips node-addresses gets a toleration, and the taint stays for the others", async () => {
+  const metadata = { annotations: { "slotkeeper.io/skip": "node-addresses" } };
+  const cluster = await settled(w.pod("released", { metadata, status: w.UNSCHEDULABLE }));
+  const tolerated = (name) => cluster.get("Pod", name, "default").spec.tolerations?.map(({ key }) => key) ?? [];
+  expect([tolerated("released"), tolerated("waiting")]).toEqual([cluster.marksOn("n").taints, []]);
+  expect(cluster.marksOn("n").taints).toHaveLength(1);
 });

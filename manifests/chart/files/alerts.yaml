@@ -72,6 +72,27 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value }} pods cannot start. Cause: {{ $labels.cause }}."
+      - alert: SlotkeeperPodsKeptOff
+        expr: max by (kind) (slotkeeper_pods_kept_off) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A {{ $labels.kind }} keeps {{ $value }} pods Unschedulable, and no node has come for them."
+      - alert: SlotkeeperWritesFailing
+        expr: sum by (kind) (rate(slotkeeper_failed_writes_total[5m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Writes of a {{ $labels.kind }} keep failing."
+      - alert: SlotkeeperWritesForbidden
+        expr: max by (kind) (slotkeeper_writes_forbidden) == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The leader may not set or remove a {{ $labels.kind }}."
       - alert: SlotkeeperCertificateExpiring
         expr: min(slotkeeper_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 15m

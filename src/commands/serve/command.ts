@@ -97,6 +97,7 @@ export async function serve(flags: ServeFlags, version: string): Promise<void> {
       ? undefined
       : new Metrics({
           counts: () => replica?.counts(),
+          marks: () => replica?.marks(),
           isLeader,
           isStale: () => engine.cluster.staleness() !== undefined,
           reach: () => reach.outcomes.values(),
@@ -138,6 +139,7 @@ export async function serve(flags: ServeFlags, version: string): Promise<void> {
   const app = buildApp({
     review: withReach(metrics?.measure(review) ?? review, about),
     unready,
+    forbidden: () => replica?.forbidden(),
     log,
     tls: { ...secureContext(), requestCert: Boolean(clientCa), rejectUnauthorized: false },
     admits: clientCa ? knownClients(certificates) : undefined,

@@ -3,21 +3,26 @@ import { exportReservations, importReservations } from "../../engine/handover.ts
 import type { Api } from "../../kube/api.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { type Clock, SYSTEM_CLOCK } from "../../plumbing/clock.ts";
+import { keptOffReports } from "../../repairs/kept-off.ts";
 import { lostClaims } from "../../repairs/lost-claims.ts";
 import { missingCompanions } from "../../repairs/missing-companions.ts";
 import type { RepairOptions } from "../../repairs/stranded.ts";
 import { evictions, strandedReports, unplacedReports } from "../../repairs/stranded.ts";
 import { companionSlots } from "../../rules/companion-slots/rule.ts";
 import { lostDisks } from "../../rules/lost-disks/rule.ts";
+import type { Marks } from "../../rules/rule.ts";
 import { Election } from "../../server/leader/election.ts";
 import { type Address, identityAt, LeaseClient } from "../../server/leader/lease.ts";
+import type { MarkReading } from "../../server/metrics.ts";
 import type { Leadership } from "../../server/relay.ts";
 import { ExpectedPods } from "../../steering/expected.ts";
 import { MARK_KINDS } from "../../steering/index.ts";
 import { OwnWrites } from "../../steering/kind.ts";
 import { NodeChanges } from "../../steering/node-changes.ts";
 import { type Controller, Reconciler } from "../../steering/reconciler.ts";
+import { countMarks } from "../../steering/standing.ts";
 import { leftovers } from "../../steering/sweep.ts";
+import type { ClusterView } from "../../store/view.ts";
 
 export interface ControllersOptions extends Omit<RepairOptions, "nodes" | "writes"> {
   /** False from the moment that the Lease may have passed to another replica. */
@@ -41,19 +46,25 @@ export class Controllers {
   readonly #reports: ReturnType<typeof strandedReports>;
   readonly #claims: ReturnType<typeof lostClaims> | undefined;
   readonly #missing: ReturnType<typeof missingCompanions> | undefined;
+  readonly #keptOff: ReturnType<typeof keptOffReports>;
+  readonly #marking: ReadonlyMap<keyof Marks, Reconciler>;
   readonly #reconcilers: readonly Reconciler[];
+  readonly #view: ClusterView;
 
   constructor({ mayAct, clock = SYSTEM_CLOCK, ...given }: ControllersOptions) {
     const { engine, api, log } = given;
     this.#nodes = new NodeChanges(engine, clock);
     const options = { ...given, nodes: this.#nodes, writes: new OwnWrites(api) };
+    this.#view = engine.cluster.view;
     this.#reports = strandedReports(options);
+    this.#keptOff = keptOffReports(options);
     this.#claims = engine.rules.includes(lostDisks) ? lostClaims(options) : undefined;
     this.#missing = engine.rules.includes(companionSlots) ? missingCompanions(options) : undefined;
     const controllers = [
       leftovers(options),
       this.#reports,
       unplacedReports(options),
+      this.#keptOff,
       this.#claims,
       this.#missing,
       engine.config.stranded.evict ? evictions(options) : undefined,
@@ -61,7 +72,10 @@ export class Controllers {
     const paused = (): boolean => !mayAct() || engine.cluster.staleness() !== undefined;
     const run = (each: Controller | undefined): Reconciler[] =>
       each ? [new Reconciler(each, { paused, log, clock })] : [];
-    const marking = MARK_KINDS.flatMap((kind) => run(kind.controller(options)));
+    this.#marking = new Map(
+      MARK_KINDS.map(({ name, controller }) => [name, new Reconciler(controller(options), { paused, log, clock })]),
+    );
+    const marking = [...this.#marking.values()];
     this.#reconcilers = [...marking, ...controllers.flatMap(run)];
     this.expected = new ExpectedPods(
       engine.cluster,
@@ -76,6 +90,22 @@ export class Controllers {
       stranded: [...this.#reports.codes(), ...(this.#claims?.codes() ?? [])],
       missingCompanions: this.#missing?.byDriver,
     };
+  }
+
+  marks(): MarkReading[] {
+    const [standing, keptOff] = [countMarks(this.#view), this.#keptOff.kinds()];
+    return [...this.#marking].map(([kind, { failedWrites, forbidden }]) => ({
+      kind,
+      standing: standing[kind],
+      keptOff: keptOff.filter((each) => each === kind).length,
+      failedWrites,
+      isForbidden: forbidden !== undefined,
+    }));
+  }
+
+  /** Why marks cannot be kept as they should be, if the API server forbids it. */
+  forbidden(): string | undefined {
+    return [...this.#marking.values()].map(({ forbidden }) => forbidden).find(Boolean);
   }
 
   async stop(): Promise<void> {
@@ -121,6 +151,14 @@ export class Replica implements Leadership {
 
   counts(): Counts | undefined {
     return this.#controllers?.counts();
+  }
+
+  marks(): MarkReading[] | undefined {
+    return this.#controllers?.marks();
+  }
+
+  forbidden(): string | undefined {
+    return this.#controllers?.forbidden();
   }
 
   /** Resolves once the marks are ready for a pod that is being created. Only the leader can see to that. */

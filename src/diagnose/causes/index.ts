@@ -9,7 +9,7 @@ import { Evidence } from "../evidence.ts";
 import { noAddress, overstatedAddresses, rangeExhausted, subnetExhausted } from "./addresses.ts";
 import { claimTooLarge, lostDisk, noFreeDisk, noLocalStorage } from "./disks.ts";
 import { nominationRejected } from "./nomination.ts";
-import { markLeftBehind, noCarrier } from "./own-marks.ts";
+import { keptOffByMark, markLeftBehind, noCarrier } from "./own-marks.ts";
 import { attachmentLimit, daemonWithoutRoom, headroomDeadlock, noCompanionRoom } from "./room.ts";
 import { noBranchEni, noWindowsAddress } from "./scheduled-addresses.ts";
 import { driverNeverRegisters, nodeNotReady, startupTaintLeftOn } from "./startup.ts";
@@ -33,6 +33,7 @@ export const CAUSES: readonly Cause[] = [
   daemonWithoutRoom,
   markLeftBehind,
   startupTaintLeftOn,
+  keptOffByMark,
   attachmentLimit,
   nominationRejected,
   noCarrier,

@@ -11,8 +11,9 @@ import { isMarker, isPass } from "../../objects/terms.ts";
 import { quote, shellWord } from "../../plumbing/text.ts";
 import { missingCarrier } from "../../steering/no-carrier.ts";
 import { wantedMarkers } from "../../steering/passes.ts";
+import { explainMark, markAgainst, marksOn } from "../../steering/standing.ts";
 import { taintedBy } from "../../steering/taint.ts";
-import { type Cause, nodesOf, once, podsOn, type Scene, suits } from "../cause.ts";
+import { type Cause, nodesOf, once, podsOn, type Scene, suits, volumeOutOfReach } from "../cause.ts";
 import { excessesOf } from "./room.ts";
 
 /** A new leader takes the Lease well within this. */
@@ -74,6 +75,25 @@ export const markLeftBehind: Cause = {
         facts: { node: node.name, mark },
         fixes: [{ text: "Start slotkeeper again, or remove all of its marks:", command }],
       };
+    }
+    return undefined;
+  },
+};
+
+const marked = once((scene: Scene) =>
+  nodesOf(scene)
+    .map((node) => ({ node, marks: marksOn(node, scene.engine) }))
+    .filter(({ marks }) => marks.length > 0),
+);
+
+/** Its Event comes from a controller of its own, which asks less often than the others do. */
+export const keptOffByMark: Cause = {
+  code: "kept-off-by-mark",
+  title: "Kept off nodes where it could not start",
+  ofUnplacedPod(pod, scene) {
+    for (const { node, marks } of pod.unschedulable ? marked(scene) : []) {
+      const mark = markAgainst(pod, marks, node, scene.view);
+      if (mark && !volumeOutOfReach(pod, node, scene)) return explainMark(mark);
     }
     return undefined;
   },

@@ -8,7 +8,7 @@ import { pinnedNode, type ResolvedClaim } from "../../cluster/storage/claims.ts"
 import { asCompanion } from "../../ledger/companions.ts";
 import { freeOn, hiddenRoom } from "../../ledger/hidden.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { identityOf, mountsOf } from "../../ledger/needs.ts";
+import { mountsOf } from "../../ledger/needs.ts";
 import {
   amount,
   capacityOf,
@@ -25,7 +25,7 @@ import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { fitsNoType, typesTooSmall } from "../../sizing/too-small.ts";
 import { exclusionOf } from "../exclusions.ts";
-import { DEADLINE_MS, isExempt, lacking, ROOM_READS, refusal, roomWanted } from "../room.ts";
+import { DEADLINE_MS, isExempt, isOwedToOthers, lacking, ROOM_READS, refusal, roomWanted } from "../room.ts";
 import { type Binding, type Context, EVICTING, type PodFinding, type Rule } from "../rule.ts";
 
 function describe(need: Footprint, mounts: readonly Mount[]): string {
@@ -96,22 +96,6 @@ function isHiddenFromScheduler(binding: Binding, resource: Resource): boolean {
   const { owed, daemons, queued } = binding.ledger;
   const companions = roomWanted(binding)[resource] - binding.need.footprint[resource];
   return companions + owed[resource] + daemons[resource] + queued[resource] > 0;
-}
-
-/** A pod may give up its own protection, but not that of another namespace. */
-function isOwedToOthers({ pod, node, ledger }: Binding, { view, reservations, now }: Context): boolean {
-  const others = new Set([
-    ...[...view.find("podsByNode", node.name)].flatMap((other) =>
-      other.namespace === pod.namespace ? [] : identityOf(other),
-    ),
-    ...reservations
-      .on(node.name, now)
-      .flatMap((each) => (each.pod.startsWith(`${pod.namespace}/`) ? [] : each.need.uid)),
-  ]);
-  return ledger.needs.some(
-    ({ uid, stage, mounts }) =>
-      stage === "starting" && others.has(uid) && mounts.some(({ group }) => ledger.unserved.has(group)),
-  );
 }
 
 function guard(binding: Binding, context: Context): readonly Finding[] {

@@ -1,5 +1,6 @@
 import { deploymentsOf } from "../../cluster/autoscalers.ts";
 import type { Facts } from "../../cluster/facts.ts";
+import { skips } from "../../cluster/facts.ts";
 import { ALLOWED, advice, type Finding, patched, warned } from "../../cluster/finding.ts";
 import type { NodeAddresses } from "../../cluster/pools/cni.ts";
 import { classOf } from "../../cluster/pools/pools.ts";
@@ -12,7 +13,7 @@ import { versionOfImage } from "../../objects/installation.ts";
 import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
 import { type Pod, SYSTEM_CRITICAL } from "../../objects/pod.ts";
 import { quote } from "../../plumbing/text.ts";
-import { DEADLINE_MS, isExempt, lacking, ROOM_READS, refusal } from "../room.ts";
+import { DEADLINE_MS, isExempt, isOwedToOthers, lacking, ROOM_READS, refusal } from "../room.ts";
 import { type Binding, type Context, EVICTING, type PodFinding, type Rule } from "../rule.ts";
 
 function faultyVersion({ view }: Facts): string | undefined {
@@ -56,6 +57,7 @@ function guard(binding: Binding, context: Context): readonly Finding[] {
   // On a node that advertises what it has, slots run out with the addresses, and slots are not this rule's to judge.
   if (!ledger.addresses || !short.includes("addresses") || short.includes("slots")) return ALLOWED;
   if (isExempt(binding, context)) return ALLOWED;
+  if (skips(binding.pod, nodeAddresses.name) && !isOwedToOthers(binding, context)) return ALLOWED;
   return [refusal(binding, context, "addresses", DEADLINE_MS, ` ${bothNumbers(ledger, ledger.addresses)}`)];
 }
 
@@ -87,6 +89,7 @@ export const nodeAddresses: Rule = {
         : ALLOWED;
     },
   },
+  guardsOthers: true,
   marks: {
     taint: isUsedUp,
     hold: (ledger) => (isUsedUp(ledger) ? "full" : undefined),

@@ -1,0 +1,75 @@
+import { expect } from "vitest";
+import { runCli } from "../../support/cli.ts";
+import type { Cluster } from "../../support/cluster/cluster.ts";
+import { S3_DRIVER } from "../../support/cluster/manifests.ts";
+import { isUnschedulable, nodeOf } from "../../support/cluster/pods.ts";
+import { succeeded } from "../../support/cluster/processes.ts";
+import { test } from "../../support/cluster/vitest.ts";
+import { waitFor } from "../../support/cluster/wait.ts";
+import { callOnce, metricOf } from "../../support/https.ts";
+import { installOnLoopback, serveAsInstalled } from "../../support/set-ups/chart.ts";
+import { buckets, limitIs, nodeWith, reader } from "../../support/set-ups/limits.ts";
+
+const SKIP = "slotkeeper.io/skip";
+
+const kubectl = async ({ plane }: Cluster, ...args: string[]) => succeeded("kubectl", await plane.kubectl(args));
+
+/** A node with one free slot, which the installed server has closed. Its driver allows 9 volumes. */
+async function closedNode(cluster: Cluster) {
+  const node = await nodeWith(cluster, 1, buckets(1));
+  await cluster.kubelets.registerDriver(node, S3_DRIVER, 9);
+  const { port } = await installOnLoopback(cluster);
+  const { server } = await serveAsInstalled(cluster);
+  await limitIs(cluster, node, 0);
+  return { node, server, port };
+}
+
+test("doctor names the limit that keeps a pod off, and the pod is bound once it skips the rule", async ({
+  cluster,
+}) => {
+  const { node, server } = await closedNode(cluster);
+  await cluster.api.create(reader("s3-0"));
+  await waitFor("the pod to wait", () => isUnschedulable(cluster.pod("s3-0")));
+
+  const source = ["--kubeconfig", cluster.plane.kubeconfig];
+  const { code, stdout } = await runCli(["doctor", ...source, "--stuck-after", "0", "--format", "json"]);
+  expect(JSON.parse(stdout).stuckPods.find(({ name }) => name === "s3-0")).toMatchObject({
+    cause: "kept-off-by-mark",
+    message: expect.stringMatching(
+      /limit "s3.csi.aws.com=0" .* could not start. The node has 1 slot free \(2 - 1 placed\)/,
+    ),
+  });
+  expect([code, await metricOf(server, 'slotkeeper_marks{kind="limit"}')]).toEqual([1, 1]);
+
+  await kubectl(cluster, "annotate", "pod", "s3-0", `${SKIP}=companion-slots`);
+  await waitFor("the pod to be bound", () => nodeOf(cluster.pod("s3-0")) === node);
+});
+
+test("a node that skips the rules loses its limit, and a replica that may not lift it says so", async ({ cluster }) => {
+  const { node, server, port } = await closedNode(cluster);
+  const ask = (path: string) => callOnce(port, path, { rejectUnauthorized: false });
+  await cluster.api.create(reader("s3-0"));
+  await waitFor("the pod to wait", () => isUnschedulable(cluster.pod("s3-0")));
+  expect((await ask("/healthz/marks")).status).toBe(200);
+
+  const { items } = JSON.parse((await cluster.plane.kubectl(["get", "clusterroles", "-o", "json"])).stdout);
+  const roles = items.filter(({ metadata }) => metadata.name.startsWith("slotkeeper"));
+  const unwritable = (rule) =>
+    rule.resources?.includes("csinodes")
+      ? { ...rule, verbs: rule.verbs.map((verb) => verb.replace("patch", "get")) }
+      : rule;
+  for (const role of roles) await cluster.api.patch(role, { rules: role.rules.map(unwritable) });
+  const canPatch = ["auth", "can-i", "patch", "csinodes", "--as=system:serviceaccount:ops:slotkeeper"];
+  await waitFor("the right to go", async () => (await cluster.plane.kubectl(canPatch)).stdout.startsWith("no"));
+  await kubectl(cluster, "annotate", "node", node, `${SKIP}=all`);
+  await waitFor("the replica to say so", async () => (await ask("/healthz/marks")).status === 503);
+  expect(JSON.stringify(await ask("/healthz/marks"))).toMatch(/could not update a volume limit: .*cannot patch/);
+  expect([(await ask("/readyz")).status, (await ask("/healthz")).status]).toEqual([200, 200]);
+  expect(await metricOf(server, 'slotkeeper_writes_forbidden{kind="limit"}')).toBe(1);
+  expect(await metricOf(server, 'slotkeeper_failed_writes_total{kind="limit"}')).toBeGreaterThan(0);
+
+  for (const role of roles) await cluster.api.patch(role, { rules: role.rules });
+  await limitIs(cluster, node, 9);
+  await waitFor("the pod to be bound", () => nodeOf(cluster.pod("s3-0")) === node);
+  await waitFor("the replica to be healthy", async () => (await ask("/healthz/marks")).status === 200);
+});
