@@ -12,7 +12,9 @@ test.for([
     false,
   ],
 ])("with %s, whether a pod is patched follows from where it can run", async ([, nodes, isPatched]) => {
-  const world = w.world([w.node("a"), w.bucket("data"), nodes], { nodeSelector: { "karpenter.sh/nodepool": "canary" } });
+  const world = w.world([w.node("a"), w.bucket("data"), nodes], {
+    nodeSelector: { "karpenter.sh/nodepool": "canary" },
+  });
   const { patch } = await world.create(w.pod("new", { claims: ["data"] }));
   expect(patch.length > 0).toBe(isPatched);
 });
