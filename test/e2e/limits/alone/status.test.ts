@@ -7,14 +7,15 @@ import { runCli } from "../../../support/cli.ts";
 import { writeCertificate } from "../../../support/cluster/certificate.ts";
 import { helm } from "../../../support/cluster/chart.ts";
 import { installKarpenterCrds, nodeClass, nodePool } from "../../../support/cluster/karpenter.ts";
-import { awsNode, pod } from "../../../support/cluster/manifests.ts";
-import { nodeOf } from "../../../support/cluster/pods.ts";
+import { awsNode, pod, S3_DRIVER } from "../../../support/cluster/manifests.ts";
+import { C6A_LARGE, inPool } from "../../../support/cluster/node-types.ts";
+import { isRunning, isUnschedulable, nodeOf } from "../../../support/cluster/pods.ts";
 import { succeeded } from "../../../support/cluster/processes.ts";
 import { test } from "../../../support/cluster/vitest.ts";
 import { waitFor } from "../../../support/cluster/wait.ts";
 import { runbookCommands } from "../../../support/runbook.ts";
 import { installOnLoopback, serveAsInstalled } from "../../../support/set-ups/chart.ts";
-import { buckets, nodeWith, reader } from "../../../support/set-ups/limits.ts";
+import { buckets, limitIs, nodeWith, reader } from "../../../support/set-ups/limits.ts";
 
 const status = ({ plane }, ...args: string[]) => runCli(["status", "--kubeconfig", plane.kubeconfig, ...args]);
 
@@ -69,6 +70,41 @@ test("warn-only previews the mechanism that enforcing would use, and what it wou
   const { stdout } = await status(cluster);
   expect(stdout).toContain("enforcing everywhere would steer by markers");
   expect(stdout).toMatch(/would be patched when recreated: 1\n {2}default\/s3-0 {2}companion-slots/);
+});
+
+test("status lists each mark with the pods that it keeps off, also with no replica alive", async ({ cluster }) => {
+  const node = await nodeWith(cluster, 3, buckets(2));
+  await installOnLoopback(cluster);
+  // The Deployments' pods turn ready here, while the process below does their work.
+  await cluster.addNodes(inPool(C6A_LARGE, "own", { role: "nowhere" }), 2);
+  const { server } = await serveAsInstalled(cluster);
+  const spec = { nodeSelector: { "karpenter.sh/nodepool": "web" } };
+  await cluster.api.create(reader("s3-0", spec));
+  await waitFor("the pod to run", () => isRunning(cluster.pod("s3-0")));
+  await limitIs(cluster, node, 0);
+  await cluster.api.create(reader("s3-1", spec));
+  await waitFor("the next to wait", () => isUnschedulable(cluster.pod("s3-1")));
+
+  const limit = { node, kind: "limit", value: `${S3_DRIVER}=0`, isWanted: true, keepsOff: ["default/s3-1"] };
+  expect(await reportWhen(cluster, "health", ({ healthy }) => healthy, node)).toMatchObject({
+    code: 0,
+    namespace: "ops",
+    version: (await runCli(["--version"])).stdout.trim(),
+    replicas: { ready: 2, wanted: 2 },
+    watchdog: { ready: 1, wanted: 1 },
+    leader: expect.stringContaining("@127.0.0.1:"),
+    marks: [limit],
+    preview: null,
+  });
+  expect(await status(cluster, "missing")).toMatchObject({ code: 2, stderr: expect.stringContaining("no node") });
+
+  await server.stop("SIGTERM");
+  const { code, stdout } = await status(cluster);
+  expect(stdout).toMatch(
+    /is not healthy.*No replica holds the Lease.*Certificate +expires.*volume limits.*no endpoints/s,
+  );
+  expect(stdout).toMatch(new RegExp(`${node} +limit ${S3_DRIVER}=0.*\\n.*\\d.*\\n +Keeps off 1 pod: default/s3-1`));
+  expect(code).toBe(1);
 });
 
 test("the reach check names each failure: in status, in helm test, and in the server's log and metric", async ({
