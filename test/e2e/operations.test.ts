@@ -1,5 +1,5 @@
 import type { V1CSINode } from "@kubernetes/client-node";
-import { describe, expect } from "vitest";
+import { describe, expect, inject } from "vitest";
 import { keyOf } from "../support/cluster/caches.ts";
 import type { Cluster } from "../support/cluster/cluster.ts";
 import { markersOn } from "../support/cluster/diagnosis.ts";
@@ -95,9 +95,14 @@ describe.for(["enforce", "off"])("with companion-slots set to %s", (mode) => {
       accounts.map((name) => ({ apiVersion: "v1", kind: "ServiceAccount", metadata: { name, namespace: "default" } })),
     );
     await cluster.startAutoscaler({ types: [SMALL] });
-    await cluster.api.createAll(
-      accounts.map((name) => deployment(name, 2, { claims: ["data"], spec: { serviceAccountName: name } })),
+    const [first, ...others] = accounts.map((name) =>
+      deployment(name, 2, { claims: ["data"], spec: { serviceAccountName: name } }),
     );
+    await cluster.api.create(first);
+    // With limits, a claim's first identity gets no term. Should it still wait when others come, nothing can steer it.
+    if (inject("volumeLimits"))
+      await waitFor("its pods to be bound", () => cluster.workloads().filter(nodeOf).length === 2, PATIENCE_MS);
+    await cluster.api.createAll(others);
     if (mode === "off") {
       // A companion that came between two bindings could save the pods by chance.
       await waitFor("the pods to be bound", () => cluster.workloads().filter(nodeOf).length === 6, PATIENCE_MS);
