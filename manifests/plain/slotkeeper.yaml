@@ -618,7 +618,7 @@ webhooks:
         port: 443
     failurePolicy: Ignore
     matchConditions:
-      - expression: has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi)) || has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority > 0 && object.spec.priority < 2000000000
+      - expression: has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi)) || has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority < 2000000000
         name: has-storage
     name: pods.slotkeeper.io
     namespaceSelector:

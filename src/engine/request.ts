@@ -53,7 +53,7 @@ const HAS_STORAGE =
   "has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi))";
 
 const MAY_PREEMPT_PAST_TAINT =
-  "has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority > 0 && object.spec.priority < 2000000000";
+  "has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority < 2000000000";
 
 function hasNode(claim: string): string {
   return `(has(${claim}.metadata.annotations) && "${SELECTED_NODE}" in ${claim}.metadata.annotations)`;

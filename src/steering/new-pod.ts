@@ -22,6 +22,7 @@ import { first } from "../store/view.ts";
 import { seesCarrier } from "./carriers.ts";
 import { isCounted, limitsSteer, markerOf, markersInUse, TAKES_DISK } from "./choice.ts";
 import { expectedPod } from "./expected.ts";
+import { mayPreempt } from "./opening.ts";
 import { taintsInUse } from "./taint.ts";
 import { termFor } from "./term.ts";
 
@@ -64,7 +65,7 @@ function tolerationsFor({ placement }: Pod, view: ClusterView): Toleration[] {
 function choose(pod: Pod, findings: readonly PodFinding[], context: Context): readonly PodFinding[] {
   const { view } = context;
   const chosen = findings.filter(({ need, ignoresTaint }) => {
-    if (ignoresTaint) return tolerationsFor(pod, view).length > 0;
+    if (ignoresTaint) return mayPreempt(pod, view) && tolerationsFor(pod, view).length > 0;
     return need?.kind !== "room" || !limitsSteer(pod, mountsOf(pod, context), context);
   });
   // A term would put the pod under a quota that the user never meant it to fall under.

@@ -191,6 +191,9 @@ test("a pod that could preempt and needs no address tolerates the taint from its
     return (await created([node], { ...pod, spec: { ...pod.spec, ...spec } })).spec.tolerations;
   };
   expect(await tolerations(tainted, { hostNetwork: true, priority: 1000 })).toEqual([exists(key)]);
+  const placeholder = w.pod("placeholder", { on: "m", priority: -10 });
+  expect(await tolerations([tainted, placeholder], { hostNetwork: true, priority: 0 })).toEqual([exists(key)]);
+  expect(await tolerations(tainted, { hostNetwork: true, priority: 0 })).toBeUndefined();
   expect(await tolerations(tainted, { priority: 1000 })).toBeUndefined();
   expect(await tolerations(w.node("n"), { hostNetwork: true, priority: 1000 })).toBeUndefined();
 });

@@ -24,7 +24,7 @@ configurations:
             scope: Namespaced
         matchConditions:
           - name: has-storage
-            expression: has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi)) || has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority > 0 && object.spec.priority < 2000000000
+            expression: has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi)) || has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority < 2000000000
         reinvocationPolicy: IfNeeded
         sideEffects: NoneOnDryRun
         namespaceSelector:

@@ -63,7 +63,7 @@ function guard(binding: Binding, context: Context): readonly Finding[] {
 
 /** Other pods that need no address are let in once they are Unschedulable. By then this one would have preempted. */
 function letIn({ needsAddress, priority, nodeName }: Pod): readonly PodFinding[] {
-  if (needsAddress || priority <= 0 || priority >= SYSTEM_CRITICAL || nodeName) return ALLOWED;
+  if (needsAddress || priority >= SYSTEM_CRITICAL || nodeName) return ALLOWED;
   return [{ ...patched("needs-no-address", "May run on nodes that have no address left."), ignoresTaint: true }];
 }
 
