@@ -10,6 +10,7 @@ import {
   clientOf,
   helm,
   helmInstall,
+  IMAGE,
   metricsQueried,
   render,
   restrictedNamespace,
@@ -79,7 +80,7 @@ test("the plain YAML and the chart with each option apply, and their pods pass a
   const on = { enabled: true, labels: { release: "prometheus" } };
   const from = [{ ipBlock: { cidr: "10.0.0.0/16" } }];
   await helmInstall(plane, "ops", {
-    image: { digest: `sha256:${"0".repeat(64)}`, pullSecrets: ["registry"] },
+    image: { ...IMAGE, digest: `sha256:${"0".repeat(64)}`, pullSecrets: ["registry"] },
     tolerations: [{ key: "CriticalAddonsOnly", operator: "Exists" }],
     podLabels: { team: "platform" },
     podAnnotations: { owner: "platform" },
