@@ -10,7 +10,7 @@ import { nearest, quote } from "../plumbing/text.ts";
 import { Snapshot } from "../store/store.ts";
 import { bytesOf, FileError, fileError, formatPlace, MOST_FAULTS, type Place, TEMPLATE, withFile } from "./document.ts";
 import { mayHoldObjects, NO_OBJECT } from "./input.ts";
-import { type Manifest, manifestsIn, objectOf, placeOf, titleOf, viewKindOf } from "./manifest.ts";
+import { type Manifest, objectOf, placeOf, titleOf, viewKindOf } from "./manifest.ts";
 import { ObjectStream } from "./stream.ts";
 import { walk } from "./walk.ts";
 
@@ -22,14 +22,6 @@ const SMALLER =
 const MOST_ERRORS_SHOWN = 20;
 /** Past this share of the heap, V8 soon ends the process. */
 const FULL = 0.85;
-
-/** Adds a manifest, or the items of a List. Anything that rules do not read is left out. */
-export function addManifest(snapshot: Snapshot, raw: unknown): void {
-  for (const manifest of manifestsIn({ value: raw, outline: { line: 1 } }, "manifest")) {
-    const kind = viewKindOf(manifest);
-    if (kind) snapshot.view.set(kind, objectOf(manifest, kind));
-  }
-}
 
 const TYPES = [
   ...ALL_KINDS.map((kind) => ({ group: KINDS[kind].group, kind: KINDS[kind].kind ?? kind })),

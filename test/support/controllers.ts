@@ -3,7 +3,6 @@ import { onTestFinished } from "vitest";
 import { Controllers } from "../../src/commands/serve/replica.ts";
 import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
-import { addManifest } from "../../src/input/load.ts";
 import { ApiError } from "../../src/kube/api.ts";
 import { objectPath } from "../../src/kube/live-cluster.ts";
 import { keyOf } from "../../src/objects/fields.ts";
@@ -12,6 +11,7 @@ import { kindsRead } from "../../src/rules/index.ts";
 import { EventRecorder } from "../../src/steering/events.ts";
 import { STEERING } from "../../src/steering/new-pod.ts";
 import { Snapshot, Store } from "../../src/store/store.ts";
+import { addManifest } from "./add-manifest.ts";
 import { manualClock } from "./clock.ts";
 import { applied, NOW } from "./world.ts";
 

@@ -3,12 +3,12 @@ import { textOf } from "../../src/cluster/finding.ts";
 import { configSchema } from "../../src/engine/config.ts";
 import { Engine } from "../../src/engine/engine.ts";
 import { objections } from "../../src/engine/verdict.ts";
-import { addManifest } from "../../src/input/load.ts";
 import { heldUntil } from "../../src/steering/hold.ts";
 import { STEERING } from "../../src/steering/new-pod.ts";
 import { wantedMarkers } from "../../src/steering/passes.ts";
 import { taintedBy } from "../../src/steering/taint.ts";
 import { Snapshot, Store } from "../../src/store/store.ts";
+import { addManifest } from "./add-manifest.ts";
 
 export const NOW = Date.parse("2026-06-01T12:00:00Z");
 export const ago = (seconds) => new Date(NOW - seconds * 1000).toISOString();

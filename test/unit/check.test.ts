@@ -2,10 +2,10 @@ import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { configSchema } from "../../src/engine/config.ts";
 import { Input } from "../../src/input/input.ts";
-import { addManifest } from "../../src/input/load.ts";
 import { check } from "../../src/repository/check.ts";
 import { exitCodeOf } from "../../src/repository/report.ts";
 import { Snapshot } from "../../src/store/store.ts";
+import { addManifest } from "../support/add-manifest.ts";
 import { types } from "../support/karpenter.ts";
 import { bucket } from "../support/world.ts";
 

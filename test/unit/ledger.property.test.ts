@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { objections } from "../../src/engine/verdict.ts";
-import { addManifest } from "../../src/input/load.ts";
 import { Snapshot, Store } from "../../src/store/store.ts";
+import { addManifest } from "../support/add-manifest.ts";
 import { ago, aimedAt, binding, bucket, companion, node, pod, world } from "../support/world.ts";
 
 const NODES = ["n0", "n1"];
