@@ -2,7 +2,7 @@ import { Api, hasStatus } from "../kube/api.ts";
 import { loadCredentials } from "../kube/credentials.ts";
 import { type LeftOut, Reflector } from "../kube/reflector.ts";
 import { KINDS, type Kind } from "../objects/kinds.ts";
-import { InputError, isInternal, messageOf } from "../plumbing/errors.ts";
+import { firstMessageOf, InputError, isInternal } from "../plumbing/errors.ts";
 import { Snapshot, Store } from "../store/store.ts";
 import { print, printable } from "./terminal.ts";
 
@@ -18,8 +18,7 @@ export function warnOf({ kind, key, cause }: LeftOut): void {
 }
 
 function causeOf(error: unknown): string {
-  // A name with several addresses fails once for each, and the whole has no message.
-  const cause = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+  const cause = firstMessageOf(error);
   if (hasStatus(error, 401)) return `${cause}. The credentials in the kubeconfig may have expired.`;
   if (hasStatus(error, 403)) return `${cause}. It takes the verb "list", in all namespaces.`;
   return error instanceof SyntaxError ? "the answer is not JSON" : cause;

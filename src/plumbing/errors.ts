@@ -5,6 +5,11 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** A name with several addresses fails once for each, and the whole has no message. */
+export function firstMessageOf(error: unknown): string {
+  return messageOf(error instanceof AggregateError ? error.errors[0] : error);
+}
+
 /** A fault of something outside this process, such as the API server or another replica. Its message says it all. */
 export class RemoteError extends Error {}
 

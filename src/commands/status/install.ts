@@ -12,7 +12,7 @@ import {
   WEBHOOK_PATHS,
 } from "../../kube/installation.ts";
 import { parseAs } from "../../objects/unreadable.ts";
-import { InputError, messageOf } from "../../plumbing/errors.ts";
+import { firstMessageOf, InputError } from "../../plumbing/errors.ts";
 import { expiryOf } from "../../server/tls/certificates.ts";
 
 export const DEFAULT_PORT = 9443;
@@ -57,7 +57,7 @@ const configuration = z.object({ webhooks: z.array(webhook).default([]) });
 
 function unread(api: Api, path: string): (error: unknown) => never {
   return (error) => {
-    const cause = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+    const cause = firstMessageOf(error);
     throw new InputError(`cannot read ${path} at ${api.credentials.server.origin}: ${cause}`, { cause: error });
   };
 }
