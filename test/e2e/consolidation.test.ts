@@ -43,7 +43,7 @@ async function start(cluster: Cluster, { install, types }: typeof ADDRESSES, con
   await installKarpenterCrds(cluster.plane);
   const workloads = await install(cluster);
   await cluster.startSlotkeeper({ config });
-  const autoscaler = await cluster.startAutoscaler({ types, consolidates: true, waitsOutBackoff: true });
+  const autoscaler = await cluster.startAutoscaler({ types, consolidates: true });
   await cluster.api.createAll(workloads);
   await waitFor("every pod to run", () => running(cluster, workloads.length), PATIENCE_MS);
   return { autoscaler, workloads };

@@ -22,7 +22,7 @@ async function start(cluster, count, types, { config = {}, before = async () => 
   await before();
   const [traces, fullHolds] = [watchTraces(cluster), watchFullHolds(cluster)];
   await cluster.startSlotkeeper({ config });
-  const autoscaler = await cluster.startAutoscaler({ types, consolidates: true, waitsOutBackoff: true });
+  const autoscaler = await cluster.startAutoscaler({ types, consolidates: true });
   await cluster.api.createAll([...others, ...workloads]);
   await running(cluster, count + others.length, PATIENCE_MS);
   return { autoscaler, workloads, traces, fullHolds };

@@ -20,8 +20,6 @@ export interface AutoscalerOptions {
   readonly bootMs?: number;
   /** Whether it removes nodes whose pods seem to fit elsewhere. */
   readonly consolidates?: boolean;
-  /** It removes none while a refused pod backs off. Karpenter's 15 s of validation outlast that, and the stand-in's do not. */
-  readonly waitsOutBackoff?: boolean;
 }
 
 export interface Launch {
@@ -67,7 +65,7 @@ export class StandInAutoscaler implements Autoscaler {
   #batch: { readonly opened: number; grew: number; readonly pods: Set<string> } | undefined;
 
   constructor(world: World, kubelets: Kubelets, options: AutoscalerOptions) {
-    const { types, bootMs = BOOT_MS, consolidates = false, waitsOutBackoff = false } = options;
+    const { types, bootMs = BOOT_MS, consolidates = false } = options;
     this.#world = world;
     this.#kubelets = kubelets;
     this.#types = types.toSorted((a, b) => a.price - b.price);
@@ -91,7 +89,6 @@ export class StandInAutoscaler implements Autoscaler {
       hosts: () => this.#hosts(),
       drifted: this.#drifted,
       consolidates,
-      waitsOutBackoff,
     });
   }
 

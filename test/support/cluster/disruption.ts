@@ -10,8 +10,8 @@ import { waitFor } from "./wait.ts";
 
 const DISRUPTED = { key: "karpenter.sh/disrupted", effect: "NoSchedule" };
 
-/** Karpenter takes 15 s. */
-const VALIDATION_MS = 1500;
+/** Karpenter's wait before it removes a node. The stand-in takes a tenth, except to outlast a refused pod's backoff. */
+const VALIDATION_MS = 15_000;
 
 export interface Fleet {
   /** The nodes that the autoscaler has launched. */
@@ -22,7 +22,6 @@ export interface Fleet {
   cheaperThan(name: string): Host[];
   readonly drifted: ReadonlySet<string>;
   readonly consolidates: boolean;
-  readonly waitsOutBackoff: boolean;
 }
 
 /** Karpenter does not read `matchFields`, so it plans a companion on any node at all. */
@@ -85,12 +84,14 @@ async function remove(world: World, node: V1Node): Promise<void> {
  */
 export function disrupt(world: World, fleet: Fleet): () => number {
   let rounds = 0;
-  const isAwaited = (pod: V1Pod): boolean =>
-    isUnschedulable(pod) || (fleet.waitsOutBackoff && !nodeOf(pod) && whyUnscheduled(pod) === "SchedulerError");
-  const choose = (): V1Node | undefined => (world.pods.all().some(isAwaited) ? undefined : candidate(world, fleet));
+  const isRefused = (pod: V1Pod): boolean => !nodeOf(pod) && whyUnscheduled(pod) === "SchedulerError";
+  const choose = (): V1Node | undefined =>
+    world.pods.all().some(isUnschedulable) ? undefined : candidate(world, fleet);
   reconcile(world, "disruption", async () => {
     const first = (fleet.consolidates || fleet.drifted.size > 0) && choose();
-    await sleep(VALIDATION_MS);
+    const validUntil = Date.now() + VALIDATION_MS;
+    do await sleep(VALIDATION_MS / 10);
+    while (first && Date.now() < validUntil && world.pods.all().some(isRefused));
     const node = first && choose();
     if (first && node && keyOf(node) === keyOf(first)) await remove(world, node);
     rounds++;
