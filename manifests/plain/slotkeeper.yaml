@@ -976,6 +976,8 @@ spec:
       expression: object.spec.?drivers.orValue([]).map(d, [dyn(d.name), dyn(d.?allocatable.?count.orValue(-1))])
     - name: countsWere
       expression: oldObject.spec.?drivers.orValue([]).map(d, [dyn(d.name), dyn(d.?allocatable.?count.orValue(-1))])
+    - name: setByHand
+      expression: oldObject.spec.?drivers.orValue([]).map(d, d.name).filter(name, dyn(oldObject.metadata).?managedFields.orValue([]).exists(m, m.?manager.orValue("").startsWith("kubectl") && m.?fieldsV1[?"f:spec"][?"f:drivers"][?('k:{"name":"' + name + '"}')][?"f:allocatable"][?"f:count"].hasValue()))
   validations:
     - expression: dyn(object.metadata).all(f, f in ["labels", "annotations", "managedFields", "generation"] || f in dyn(oldObject.metadata) && dyn(object.metadata)[f] == dyn(oldObject.metadata)[f]) && dyn(oldObject.metadata).all(f, f in ["labels", "annotations", "managedFields", "generation"] || f in dyn(object.metadata)) && dyn(object.spec).all(f, f in ["drivers"] || f in dyn(oldObject.spec) && dyn(object.spec)[f] == dyn(oldObject.spec)[f]) && dyn(oldObject.spec).all(f, f in ["drivers"] || f in dyn(object.spec))
       reason: Forbidden
@@ -983,7 +985,7 @@ spec:
     - expression: size(variables.labelsSet + variables.labelsRemoved) == 0 && (variables.annotationsSet + variables.annotationsRemoved).all(k, k.startsWith("volume-limit.slotkeeper.io/")) && variables.counts.map(c, c[0]) == variables.countsWere.map(c, c[0])
       reason: Forbidden
       message: slotkeeper may change nothing of a CSINode but its counts, and its own records of them
-    - expression: 'variables.countsWere.all(was, variables.counts.filter(c, c[0] == was[0]).all(now, [variables.annotationsWere[?("volume-limit.slotkeeper.io/" + string(was[0]))].orValue("").split("/")].all(record, [record[0] != string(was[1]) ? int(was[1]) : size(record) > 1 ? int(record[1]) : -1].all(own, "volume-limit.slotkeeper.io/" + string(was[0]) in variables.annotations ? now[1] == was[1] && !("volume-limit.slotkeeper.io/" + string(was[0]) in variables.annotationsSet) || now[1] >= 0 && (own < 0 || now[1] <= own) && variables.annotations["volume-limit.slotkeeper.io/" + string(was[0])] == string(now[1]) + (own < 0 ? "" : "/" + string(own)) && ("limit" in variables.writes || was[1] >= 0 && now[1] >= was[1]) : now[1] == own))))'
+    - expression: 'variables.countsWere.all(was, variables.counts.filter(c, c[0] == was[0]).all(now, [variables.annotationsWere[?("volume-limit.slotkeeper.io/" + string(was[0]))].orValue("").split("/")].all(record, [record[0] == "" || record[0] != string(was[1]) && !(string(was[0]) in variables.setByHand) ? int(was[1]) : size(record) > 1 ? int(record[1]) : -1].all(own, "volume-limit.slotkeeper.io/" + string(was[0]) in variables.annotations ? now[1] == was[1] && !("volume-limit.slotkeeper.io/" + string(was[0]) in variables.annotationsSet) || now[1] >= 0 && (own < 0 || now[1] <= own) && variables.annotations["volume-limit.slotkeeper.io/" + string(was[0])] == string(now[1]) + (own < 0 ? "" : "/" + string(own)) && ("limit" in variables.writes || was[1] >= 0 && now[1] >= was[1]) : now[1] == own))))'
       reason: Forbidden
       message: slotkeeper must record a driver's own count and stay within it, and may lower a count only while it sets limits
 ---

@@ -1,4 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
+import { LIMIT_PREFIX } from "../objects/mark-keys.ts";
 import { RemoteError } from "../plumbing/errors.ts";
 import { ownTurn } from "../plumbing/turns.ts";
 import { type Api, TooLargeError } from "./api.ts";
@@ -6,9 +7,12 @@ import { type Api, TooLargeError } from "./api.ts";
 /** The list holds no other list, so the first bracket outside a string ends it. Within a string, quotes are escaped. */
 const MANAGED_FIELDS = /(?<!\\)"managedFields":\[[^"[\]]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"[\]]*)*\]/g;
 
-/** Parses a page or a watch event without its managedFields. They are half of a pod, and no query leaves them out. */
+/**
+ * Parses a page or a watch event without its managedFields. They are half of a pod, and no query leaves them out. Those
+ * of a limited CSINode stay, since they tell the kubelet's count from an edit by hand.
+ */
 export function parseUnmanaged(text: string): unknown {
-  return JSON.parse(text.replace(MANAGED_FIELDS, '"managedFields":null'));
+  return JSON.parse(text.includes(LIMIT_PREFIX) ? text : text.replace(MANAGED_FIELDS, '"managedFields":null'));
 }
 
 /** An object takes at most 3 MiB in a request. A line far past that is no watch event, and must not fill the heap. */

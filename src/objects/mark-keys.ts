@@ -45,7 +45,7 @@ export interface VolumeCount {
   readonly count: number | undefined;
   /** What the driver itself reported. */
   readonly own: number | undefined;
-  /** Whether `count` is one that we wrote. It is not once the kubelet has written again. */
+  /** Whether `count` is one that we wrote, or an edit of one by hand. It is not once the kubelet has written again. */
   readonly isOurs: boolean;
 }
 
@@ -53,10 +53,35 @@ export function limitRecord(count: number, own: number | undefined): string {
   return own === undefined ? String(count) : `${count}/${own}`;
 }
 
-export function volumeCount(driver: string, count: number | undefined, record: string | undefined): VolumeCount {
+/** An entry of `managedFields`, as far as it says who set a driver's count. */
+export interface Manager {
+  readonly manager?: string;
+  readonly fieldsV1?: {
+    readonly "f:spec"?: {
+      readonly "f:drivers"?: Readonly<Record<string, { readonly "f:allocatable"?: { readonly "f:count"?: object } }>>;
+    };
+  };
+}
+
+/** Whether the count was last set with kubectl, so that it is not the kubelet's word. */
+function isSetByHand(driver: string, managers: readonly Manager[]): boolean {
+  return managers.some(
+    ({ manager, fieldsV1 }) =>
+      manager?.startsWith("kubectl") &&
+      fieldsV1?.["f:spec"]?.["f:drivers"]?.[`k:{"name":"${driver}"}`]?.["f:allocatable"]?.["f:count"],
+  );
+}
+
+export function volumeCount(
+  driver: string,
+  count: number | undefined,
+  record: string | undefined,
+  managers: readonly Manager[] = [],
+): VolumeCount {
   const [, written, own] = /^(\d+)(?:\/(\d+))?$/.exec(record ?? "") ?? [];
-  if (Number(written) !== count) return { driver, count, own: count, isOurs: false };
-  return { driver, count, own: own === undefined ? undefined : Number(own), isOurs: true };
+  const isOurs = written !== undefined && (Number(written) === count || isSetByHand(driver, managers));
+  if (!isOurs) return { driver, count, own: count, isOurs };
+  return { driver, count, own: own === undefined ? undefined : Number(own), isOurs };
 }
 
 export const NO_ADDRESSES = "slotkeeper.io/no-addresses";

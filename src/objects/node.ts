@@ -45,13 +45,28 @@ export interface CsiNode extends field.Meta {
 
 const driver = z.object({ name: z.string(), allocatable: z.object({ count: z.number().nullish() }).nullish() });
 
+const ofCount = z.object({ "f:allocatable": z.object({ "f:count": z.object({}).optional() }).optional() });
+const ofSpec = z.object({ "f:drivers": z.record(z.string(), ofCount).optional() });
+const manager = z.object({
+  manager: z.string().optional(),
+  fieldsV1: z.object({ "f:spec": ofSpec.optional() }).optional(),
+});
+
 export const csiNodeSchema: z.ZodType<CsiNode> = z
-  .object({ metadata: field.metadata, spec: z.object({ drivers: z.array(driver).nullish() }).nullish() })
+  .object({
+    metadata: field.metadata.extend({ managedFields: z.array(manager).nullish() }),
+    spec: z.object({ drivers: z.array(driver).nullish() }).nullish(),
+  })
   .transform(({ metadata, spec }) => ({
     ...field.toMeta(metadata, "cluster"),
     drivers: spec?.drivers?.map(({ name }) => name) ?? field.NONE,
     counts: (spec?.drivers ?? []).map(({ name, allocatable }) =>
-      volumeCount(name, allocatable?.count ?? undefined, metadata.annotations?.[LIMIT_PREFIX + name]),
+      volumeCount(
+        name,
+        allocatable?.count ?? undefined,
+        metadata.annotations?.[LIMIT_PREFIX + name],
+        metadata.managedFields ?? field.NONE,
+      ),
     ),
     limited: Object.keys(metadata.annotations ?? {}).flatMap((key) =>
       key.startsWith(LIMIT_PREFIX) ? key.slice(LIMIT_PREFIX.length) : [],

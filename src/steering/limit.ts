@@ -40,8 +40,8 @@ export function limitPatch(csiNode: CsiNode, counts: ReadonlyMap<string, number 
   return [{ op: "add", path: "/metadata/resourceVersion", value: csiNode.resourceVersion }, ...parent, ...changes];
 }
 
-function isClosed({ count, own, isOurs }: VolumeCount): boolean {
-  return isOurs && count !== (own ?? OPEN);
+function isClosed({ count = OPEN, own = OPEN, isOurs }: VolumeCount): boolean {
+  return isOurs && count < own;
 }
 
 /** The count to write for each driver that has a limit or should. One that is no longer wanted opens before it goes. */

@@ -1,5 +1,6 @@
 /** How each kind of mark is taken off. The watchdog loads this file, so it reads objects as they come, without zod. */
 import { DO_NOT_DISRUPT } from "../objects/labels.ts";
+import type { Manager } from "../objects/mark-keys.ts";
 import {
   FORECAST,
   HOLD,
@@ -18,6 +19,7 @@ export interface Bearer {
     readonly name: string;
     readonly namespace?: string;
     readonly resourceVersion?: string;
+    readonly managedFields?: readonly Manager[];
     readonly labels?: Readonly<Record<string, string>>;
     readonly annotations?: Readonly<Record<string, string>>;
   };
@@ -81,7 +83,12 @@ function recordPath(key: string): string {
 function ownCounts({ metadata, spec }: Bearer) {
   return (spec?.drivers ?? []).flatMap(({ name, allocatable }, position) => {
     const key = LIMIT_PREFIX + name;
-    const { count, own, isOurs } = volumeCount(name, allocatable?.count, metadata.annotations?.[key]);
+    const { count, own, isOurs } = volumeCount(
+      name,
+      allocatable?.count,
+      metadata.annotations?.[key],
+      metadata.managedFields,
+    );
     return isOurs ? [{ key, count, own, path: `/spec/drivers/${position}/allocatable` }] : [];
   });
 }
@@ -94,7 +101,7 @@ function csiNodePatch({ metadata }: Bearer, changes: readonly object[]): Removal
 
 /** Raises each limit as far as it goes. The scheduler does not retry a pod when a limit is merely removed. */
 export function opening(csiNode: Bearer): Removal | undefined {
-  const closed = ownCounts(csiNode).filter(({ count, own }) => count !== (own ?? OPEN));
+  const closed = ownCounts(csiNode).filter(({ count = OPEN, own = OPEN }) => count < own);
   return csiNodePatch(
     csiNode,
     closed.flatMap(({ key, own, path }) => [

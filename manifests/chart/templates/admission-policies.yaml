@@ -81,6 +81,11 @@
       expression: >-
         {{ $object }}.spec.?drivers.orValue([]).map(d, [dyn(d.name), dyn(d.?allocatable.?count.orValue(-1))])
     {{- end }}
+    - name: setByHand
+      expression: >-
+        oldObject.spec.?drivers.orValue([]).map(d, d.name).filter(name,
+        dyn(oldObject.metadata).?managedFields.orValue([]).exists(m, m.?manager.orValue("").startsWith("kubectl") &&
+        m.?fieldsV1[?"f:spec"][?"f:drivers"][?('k:{"name":"' + name + '"}')][?"f:allocatable"][?"f:count"].hasValue()))
   validations:
     {{- include "slotkeeper.restIsSame" "drivers" | nindent 4 }}
     - expression: >-
@@ -92,7 +97,7 @@
     - expression: >-
         variables.countsWere.all(was, variables.counts.filter(c, c[0] == was[0]).all(now,
         [variables.annotationsWere[?({{ $prefix }} + string(was[0]))].orValue("").split("/")].all(record,
-        [record[0] != string(was[1]) ? int(was[1]) : size(record) > 1 ? int(record[1]) : -1].all(own,
+        [record[0] == "" || record[0] != string(was[1]) && !(string(was[0]) in variables.setByHand) ? int(was[1]) : size(record) > 1 ? int(record[1]) : -1].all(own,
         {{ $prefix }} + string(was[0]) in variables.annotations
         ? now[1] == was[1] && !({{ $prefix }} + string(was[0]) in variables.annotationsSet) ||
         now[1] >= 0 && (own < 0 || now[1] <= own) &&

@@ -45,6 +45,26 @@ test("doctor names the limit that keeps a pod off, and the pod is bound once it 
   await waitFor("the pod to be bound", () => nodeOf(cluster.pod("s3-0")) === node);
 });
 
+test("a count that is edited by hand is not taken for the driver's own, by the server or by cleanup", async ({
+  cluster,
+}) => {
+  const { node, server } = await closedNode(cluster);
+  const edit = (value: number) => {
+    const patch = [{ op: "replace", path: "/spec/drivers/0/allocatable/count", value }];
+    return kubectl(cluster, "patch", "csinode", node, "--type=json", "-p", JSON.stringify(patch));
+  };
+  const stored = async () => JSON.parse((await cluster.plane.kubectl(["get", "csinode", node, "-o", "json"])).stdout);
+  await edit(5);
+  await waitFor("the limit again", async () => (await stored()).spec.drivers[0].allocatable.count === 0);
+  expect((await stored()).metadata.annotations).toEqual({ [`volume-limit.slotkeeper.io/${S3_DRIVER}`]: "0/9" });
+
+  await server.stop();
+  await edit(50);
+  const kubeconfig = await cluster.plane.kubeconfigFor("ops", "slotkeeper-watchdog");
+  await runCli(["cleanup", "--namespace", "ops", "--kubeconfig", kubeconfig]);
+  await limitIs(cluster, node, 9);
+});
+
 test("a node that skips the rules loses its limit, and a replica that may not lift it says so", async ({ cluster }) => {
   const { node, server, port } = await closedNode(cluster);
   const ask = (path: string) => callOnce(port, path, { rejectUnauthorized: false });

@@ -4,6 +4,7 @@ import { PRIORITY_CLASSES } from "../../../support/cluster/manifests.ts";
 import { C6A_LARGE, inPool } from "../../../support/cluster/node-types.ts";
 import { watchFullHolds, watchTraces } from "../../../support/cluster/traces.ts";
 import { test } from "../../../support/cluster/vitest.ts";
+import { countCallsFromNow } from "../../../support/cluster/webhook-calls.ts";
 import { installOnLoopback, serveAsInstalled } from "../../../support/set-ups/chart.ts";
 
 test("as the chart's account, a burst with a priority and an fsGroup runs in two waves, with no term, no marker and no full node held", async ({
@@ -14,6 +15,7 @@ test("as the chart's account, a burst with a priority and an fsGroup runs in two
   await cluster.api.createAll(PRIORITY_CLASSES);
   await installOnLoopback(cluster, { launchAhead: true });
   const { forbidden } = await serveAsInstalled(cluster);
+  await countCallsFromNow(cluster.api);
   const [traces, held] = [watchTraces(cluster), watchFullHolds(cluster)];
   const spec = { priorityClassName: "service", securityContext: { fsGroup: 1000 } };
   const figures = await runBurst(cluster, {

@@ -9,7 +9,7 @@ import { helm } from "../../../support/cluster/chart.ts";
 import { installKarpenterCrds, nodeClass, nodePool } from "../../../support/cluster/karpenter.ts";
 import { awsNode, pod, S3_DRIVER } from "../../../support/cluster/manifests.ts";
 import { C6A_LARGE, inPool } from "../../../support/cluster/node-types.ts";
-import { isRunning, isUnschedulable, nodeOf } from "../../../support/cluster/pods.ts";
+import { isRunning, isUnschedulable, nodeOf, uidOf } from "../../../support/cluster/pods.ts";
 import { succeeded } from "../../../support/cluster/processes.ts";
 import { test } from "../../../support/cluster/vitest.ts";
 import { waitFor } from "../../../support/cluster/wait.ts";
@@ -133,7 +133,20 @@ test("the reach check names each failure: in status, in helm test, and in the se
     const patch = ["patch", "mutatingwebhookconfiguration", "slotkeeper", "-p", JSON.stringify({ webhooks })];
     succeeded("kubectl patch", await plane.kubectl(patch));
   }
+  /** Plays the kubelet of the hook's pod. */
+  async function helmTest() {
+    const earlier = uidOf(cluster.pod("slotkeeper-test", "ops") ?? {});
+    const tested = helm(plane.binaries.helm, ["test", "release", "-n", "ops"], undefined, plane.kubeconfig);
+    const hook = await waitFor("the hook's pod", () =>
+      [cluster.pod("slotkeeper-test", "ops")].find((each) => each && uidOf(each) !== earlier),
+    );
+    const account = await plane.kubeconfigFor("ops", hook.spec.serviceAccountName);
+    const { code, stdout } = await runCli([...hook.spec.containers[0].args, "--kubeconfig", account]);
+    await api.patch(hook, { status: { phase: code === 0 ? "Succeeded" : "Failed" } }, "status");
+    return { code: (await tested).code, stdout };
+  }
   expect(await outcomes("reached", "reached")).toMatchObject({ code: 0 });
+  expect(await helmTest()).toMatchObject({ code: 0 });
   const stranger = await plane.kubeconfigFor("ops", "slotkeeper-watchdog");
   expect(await runCli(["status", "--reach", "-n", "ops", "--kubeconfig", stranger])).toMatchObject({ code: 2 });
 
@@ -144,15 +157,10 @@ test("the reach check names each failure: in status, in helm test, and in the se
   // As behind a security group, nothing comes back.
   await divertTo(createServer((socket) => socket.on("error", () => {}).resume()));
   await outcomes("timed-out", "reached");
-  const tested = helm(plane.binaries.helm, ["test", "release", "-n", "ops"], undefined, plane.kubeconfig);
-  const hook = await waitFor("the hook's pod", () => cluster.pod("slotkeeper-test", "ops"));
-  const account = await plane.kubeconfigFor("ops", hook.spec.serviceAccountName);
-  expect(await runCli([...hook.spec.containers[0].args, "--kubeconfig", account])).toMatchObject({
+  expect(await helmTest()).toEqual({
     code: 1,
     stdout: expect.stringContaining(`port ${values.port} in the nodes' security group`),
   });
-  await api.patch(hook, { status: { phase: "Failed" } }, "status");
-  expect(await tested).toMatchObject({ code: 1 });
 
   const isLogged = (line: string) => line.includes("does not reach the webhook") && line.includes('"timed-out"');
   await waitFor("the server's own check", () => server.lines.some(isLogged), 90_000);
@@ -160,6 +168,7 @@ test("the reach check names each failure: in status, in helm test, and in the se
   expect(metrics).toContain('slotkeeper_unreached_webhooks{cause="timed-out"} 1');
 
   await server.stop();
+  await outcomes("timed-out", "no-endpoints");
   await runbookCommands(plane, "With kubectl alone", "ops");
   expect(await outcomes("not-registered", "not-registered")).toMatchObject({ code: 1 });
   await waitFor("only the watchdog to be left", () =>

@@ -105,7 +105,7 @@ test("after the server is killed nobody is preempted, every mark goes within a m
   expect(await watchdog.stop("SIGTERM")).toBe(0);
 });
 
-test("a rolling update, a killed leader and an outage of the API server make the watchdog lift nothing", async ({
+test("a rolling update, a killed leader and two minutes without the API server make the watchdog lift nothing", async ({
   cluster,
 }) => {
   const { api, plane } = cluster;
@@ -124,14 +124,35 @@ test("a rolling update, a killed leader and an outage of the API server make the
   }
   await replace(await replace(first, "SIGTERM"), "SIGKILL");
 
-  // Longer than the watchdog waits for a leader.
-  await plane.restartApiServer(() => sleep(35_000));
+  await plane.restartApiServer(() => sleep(120_000));
   const since = calls.length;
   await waitFor(
     "ten more readings of the Lease",
     () => calls.slice(since).filter(({ status }) => status === 200).length >= 10,
   );
   expect(calls.filter(({ resource }) => resource !== "leases")).toEqual([]);
+});
+
+test("a server that crashes soon after each start keeps no mark standing", async ({ cluster }) => {
+  await installOnLoopback(cluster);
+  const node = await nodeWith(cluster, 1, buckets(1));
+  const { server } = await serveAsInstalled(cluster);
+  await limitIs(cluster, node, 0);
+  await watchAsInstalled(cluster);
+  await server.stop("SIGKILL");
+  const crashes = (async () => {
+    const { args, serviceAccount } = await installedCommand(cluster.plane, "ops");
+    const kubeconfig = await cluster.plane.kubeconfigFor("ops", serviceAccount);
+    // The kubelet restarts a container at once, and then after a pause that doubles from 10 s.
+    for (const pauseMs of [0, 10_000, 20_000]) {
+      await sleep(pauseMs);
+      const again = start(cluster, [...args, "--kubeconfig", kubeconfig]);
+      await again.until("listen", () => again.tail().includes("listening"));
+      await again.stop("SIGKILL");
+    }
+  })();
+  await waitFor("the marks to go", () => isClean(cluster), 60_000);
+  await crashes;
 });
 
 test("after a rollback to a warn-only revision, even of a chart without the rights to remove, no mark stands", async ({
