@@ -90,3 +90,5 @@ export const NO_ADDRESSES = "slotkeeper.io/no-addresses";
 export const NOT_COPIED = "status-taint.cluster-autoscaler.kubernetes.io/slotkeeper-no-addresses";
 
 export const OWN_TAINTS = [NO_ADDRESSES, NOT_COPIED];
+
+export const OWN_TAINT = new RegExp(OWN_TAINTS.join("|"));

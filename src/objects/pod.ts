@@ -31,7 +31,10 @@ export interface Pod extends Meta {
   readonly nodeName: string | undefined;
   /** The only node that an unbound pod can go to, which is how DaemonSets and CSI drivers place theirs. */
   readonly targetNode: string | undefined;
+  /** Of a pod that has started, only its tolerations. */
   readonly placement: Placement;
+  /** The keys of its required topology spread, until it starts. */
+  readonly spreadKeys: readonly string[];
   /** Those of its required anti-affinity terms that are against our markers. */
   readonly terms: readonly Term[];
   readonly scheduler: string;
@@ -191,6 +194,11 @@ function targetOf({ nodeSelector, terms }: Placement): string | undefined {
   return nodeSelector[HOSTNAME] ?? (others.every((name) => name === first) ? first : undefined);
 }
 
+function spreadKeysOf({ topologySpreadConstraints }: PodSpec): readonly string[] {
+  const required = topologySpreadConstraints?.filter(({ whenUnsatisfiable }) => whenUnsatisfiable !== "ScheduleAnyway");
+  return required?.length ? required.flatMap(({ topologyKey }) => topologyKey ?? NONE) : NONE;
+}
+
 function usesBranchEni({ containers }: PodSpec): boolean {
   return (containers ?? NONE).some(
     ({ resources }) => resources?.limits?.[BRANCH_ENI] ?? resources?.requests?.[BRANCH_ENI],
@@ -241,8 +249,9 @@ function toPod({ metadata, spec, status, excess }: RawPod): Pod {
   const meta = field.toMeta(metadata, "namespaced");
   const owner = metadata.ownerReferences?.find(({ controller }) => controller);
   const nodeName = spec.nodeName || undefined;
-  // Most pods in a cache are bound, and no rule asks where a bound pod may run.
-  const placement = nodeName ? { ...ANYWHERE, tolerations: spec.tolerations ?? NONE } : placementOf(spec);
+  // Most pods in a cache run. One that has not started may be moved, and then it matters where else it could go.
+  const isSettled = !!nodeName && hasStarted(status);
+  const placement = isSettled ? { ...ANYWHERE, tolerations: spec.tolerations ?? NONE } : placementOf(spec);
   const { claims, inlineVolumes } = volumesOf(meta.name, spec);
   const antiAffinity = spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   const terms = termsIn(antiAffinity ?? NONE);
@@ -260,9 +269,9 @@ function toPod({ metadata, spec, status, excess }: RawPod): Pod {
     generateName: metadata.generateName ?? "",
     owner: owner && { kind: owner.kind, name: owner.name },
     nodeName,
-    // Until it starts, a bound pod may be evicted, and then it matters whether its replacement could go elsewhere.
-    targetNode: targetOf(nodeName && !hasStarted(status) ? placementOf(spec) : placement),
+    targetNode: targetOf(placement),
     placement,
+    spreadKeys: isSettled ? NONE : spreadKeysOf(spec),
     terms,
     scheduler: spec.schedulerName || DEFAULT_SCHEDULER,
     demands: nodeName || claims.length + inlineVolumes.length === 0 ? NO_DEMANDS : demandsOf(spec),
@@ -298,4 +307,9 @@ export function isTerminal({ phase }: Pod): boolean {
 /** Unbound, and still wanting a node. */
 export function isWaiting(pod: Pod): boolean {
   return !pod.nodeName && !pod.deleting && !isTerminal(pod);
+}
+
+/** Its controller, or the pod itself if it has none. */
+export function workloadKeyOf({ namespace, owner, name }: Pod): string {
+  return `${namespace}/${owner?.kind}/${owner?.name ?? name}`;
 }

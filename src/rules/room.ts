@@ -8,8 +8,9 @@ import { mayBeLaunchedFor } from "../ledger/hidden.ts";
 import { LEDGER_READS, rowOf } from "../ledger/ledger.ts";
 import { identityOf } from "../ledger/needs.ts";
 import { type Footprint, figure, type Resource, shortfalls } from "../ledger/resources.ts";
+import { podsHeldBackBy } from "../ledger/spread.ts";
 import { unshared, withCompanions } from "../ledger/tally.ts";
-import { SYSTEM_CRITICAL } from "../objects/pod.ts";
+import { SYSTEM_CRITICAL, workloadKeyOf } from "../objects/pod.ts";
 import type { Binding, Context } from "./rule.ts";
 
 /** What a rule reads to weigh the room on nodes, and on those that could be launched. */
@@ -55,6 +56,10 @@ export function refusal(
   }
   if (ledger.onlyDaemons && mayBeLaunchedFor(pod, node)) {
     return allowed("NodeTooSmall", "the node is new and holds only daemons, so another launch would be no larger.");
+  }
+  const isHeldBack = podsHeldBackBy(node, context).some((each) => workloadKeyOf(each) === workloadKeyOf(pod));
+  if (isHeldBack && !isOwedToOthers(binding, context)) {
+    return allowed("BoundForSpread", "no node has come, and its topology spread holds back replicas that can start.");
   }
   return refused("no-room", shortfall, { facts, deadlineMs });
 }

@@ -6,6 +6,7 @@ import { DO_NOT_DISRUPT, NODE_POOL } from "../objects/labels.ts";
 import { HOLD } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
+import { workloadKeyOf } from "../objects/pod.ts";
 import type { Context } from "../rules/rule.ts";
 import { type Change, type ClusterView, first } from "../store/view.ts";
 import { isCounted, rulesWanting } from "./choice.ts";
@@ -22,10 +23,6 @@ export const REST_MS = 60 * 60_000;
 const SUCCESSION_MS = 10 * 60_000;
 
 const MOST_WORKLOADS = 10_000;
-
-function workloadOf({ namespace, owner }: Pod): string {
-  return `${namespace}/${owner?.kind}/${owner?.name}`;
-}
 
 /** Counts how often in a row Karpenter has moved a pod with claims. No object shows that, so a new leader starts afresh. */
 export class Moves {
@@ -44,14 +41,14 @@ export class Moves {
     if (before?.nodeName && !before.deleting && (isReplaced || after?.deleting)) this.#leave(before, view, now);
     if (before && isReplaced) this.#times.delete(before.uid);
     if (!after || !isReplaced) return;
-    const latest = this.#latest.peek(workloadOf(after));
+    const latest = this.#latest.peek(workloadKeyOf(after));
     if (latest && now < latest.at + SUCCESSION_MS) this.#times.set(after.uid, latest.times);
   }
 
   #leave(pod: Pod, view: ClusterView, now: number): void {
     if (!view.get("Node", pod.nodeName ?? "")?.taints.some(({ key }) => DISRUPTED.includes(key))) return;
     const times = (now < pod.createdAt + REST_MS ? this.of(pod) : 0) + 1;
-    this.#latest.set(workloadOf(pod), { times, at: now });
+    this.#latest.set(workloadKeyOf(pod), { times, at: now });
   }
 }
 

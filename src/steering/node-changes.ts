@@ -1,6 +1,7 @@
 import { localClasses, localStores } from "../cluster/storage/classes.ts";
 import { affectedNodes } from "../engine/affected.ts";
 import type { Engine } from "../engine/engine.ts";
+import { SPREAD_RECHECK_MS, spreadReplicas } from "../ledger/spread.ts";
 import { NONE } from "../objects/fields.ts";
 import { ALL_KINDS, KINDS } from "../objects/kinds.ts";
 import type { Pod } from "../objects/pod.ts";
@@ -44,6 +45,7 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
   #state: string;
   #contenders: readonly Pod[] = NONE;
   #cancelCheck: (() => void) | undefined;
+  #cancelRecheck: (() => void) | undefined;
 
   constructor(engine: Engine, clock: Clock) {
     this.#engine = engine;
@@ -60,6 +62,7 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
       () => engine.refusals.changes.off("node", touch),
       () => engine.off("config", check),
     ];
+    this.#recheckSpread();
   }
 
   readonly keys = (): string[] => [
@@ -86,6 +89,7 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
     for (const unsubscribe of this.#unsubscribe) unsubscribe();
     this.#cancelCheck?.();
     this.#cancelLater?.();
+    this.#cancelRecheck?.();
   }
 
   #touchLater(node: string): void {
@@ -122,6 +126,16 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
       const affected = state === this.#state ? (areSame ? NONE : [...this.#mayOpen]) : this.keys();
       [this.#state, this.#contenders] = [state, waiting];
       for (const node of affected) this.#touch(node);
+      if (spreadReplicas(this.#engine.cluster.view).length > 0) this.#recheckSpread();
+    });
+  }
+
+  /** A spread comes to hold replicas back by time alone. */
+  #recheckSpread(): void {
+    this.#cancelRecheck ??= this.#clock.after(SPREAD_RECHECK_MS, () => {
+      this.#cancelRecheck = undefined;
+      for (const node of [...this.#mayOpen]) this.#touch(node);
+      this.#checkState();
     });
   }
 }

@@ -7,10 +7,12 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { mountsOf } from "../ledger/needs.ts";
 import { likeliestVictim, roomFreedBy, victimsFor } from "../ledger/preemption.ts";
 import { fits, footprintOf, plus } from "../ledger/resources.ts";
+import { podsHeldBackBy } from "../ledger/spread.ts";
 import { unshared, withCompanions } from "../ledger/tally.ts";
-import { OWN_TAINTS } from "../objects/mark-keys.ts";
+import { OWN_TAINT } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
+import { workloadKeyOf } from "../objects/pod.ts";
 import { inTurns } from "../plumbing/groups.ts";
 import type { Context } from "../rules/rule.ts";
 import type { ClusterView } from "../store/view.ts";
@@ -24,8 +26,6 @@ export const REFUSAL_CLOSES_MS = 30_000;
 
 /** Timestamps are in whole seconds. */
 const ROUNDING_MS = 1000;
-
-export const OWN_TAINT = new RegExp(OWN_TAINTS.join("|"));
 
 /** Whether some pod has a lower priority than this one, or may well have. */
 export function mayPreempt({ preempts, priority }: Pod, view: ClusterView): boolean {
@@ -55,8 +55,8 @@ export const contenders = derivedFacts((facts): readonly Pod[] => {
     (a, b) => b.priority - a.priority || a.createdAt - b.createdAt,
   );
   const counts = new Map<string, number>();
-  const few = pods.filter(({ namespace, owner, name }) => {
-    const workload = `${namespace}/${owner?.name ?? name}`;
+  const few = pods.filter((pod) => {
+    const workload = workloadKeyOf(pod);
     return (counts.set(workload, (counts.get(workload) ?? 0) + 1).get(workload) ?? 0) <= MOST_OF_A_WORKLOAD;
   });
   return inTurns(few, ({ namespace }) => namespace, MOST_CONTENDERS);
@@ -92,6 +92,7 @@ const known = new WeakMap<Ledger, readonly Pod[]>();
 /**
  * The waiting pods that no mark may keep off this node, because they could start there, if need be by preempting. One
  * that has preempted there is let in whatever came of it, or it would go on to preempt on the next node, and the next.
+ * So is one whose place here would let another replica start.
  */
 export function opensFor(ledger: Ledger, context: Context): readonly Pod[] {
   const { view, now } = context;
@@ -112,5 +113,5 @@ export function opensFor(ledger: Ledger, context: Context): readonly Pod[] {
   const headed = [...view.find("podsHeadedFor", node.name)].filter(
     (pod) => pod.opens || context.hasPreempted(pod, node.name),
   );
-  return [...new Set([...headed, ...weighed.filter(mayWait)])];
+  return [...new Set([...headed, ...[...weighed, ...podsHeldBackBy(node, context)].filter(mayWait)])];
 }

@@ -58,6 +58,7 @@ function waysOfWaiting(pod: Pod): readonly string[] {
   const volumes = pod.claims.length + pod.inlineVolumes.length;
   return [
     ...(pod.unschedulable ? ["unschedulable"] : NONE),
+    ...(pod.spreadKeys.length > 0 && pod.owner ? ["spread"] : NONE),
     ...(pod.claims.length > 0 ? ["claims"] : NONE),
     ...(volumes > (pod.needsAddress ? 1 : 0) ? ["several"] : NONE),
   ];

@@ -38,6 +38,12 @@ export function inPool(type: NodeType, pool: string, labels: NodeType["labels"] 
   return { ...type, labels: { ...type.labels, [NODE_POOL]: pool, ...labels } };
 }
 
+export const ZONE = "topology.kubernetes.io/zone";
+
+export function inZone(type: NodeType, zone: string): NodeType {
+  return { ...type, labels: { ...type.labels, [ZONE]: zone } };
+}
+
 export function withSlots(type: NodeType, slots: number): NodeType {
   return { ...type, allocatable: { ...type.allocatable, pods: String(slots) } };
 }

@@ -35,11 +35,7 @@ function tally(run: Run, workload: Workload, room: Room, { preempted }: Losses):
     .flatMap((pod) => {
       const state = `${keyOf(pod)} ${nodeOf(pod) ? `is stranded on ${nodeOf(pod)}` : "waits"}`;
       const place = [...room.hosts, ...room.launchable()].find((host) => room.runs(pod, host));
-      if (place) return `${state}, and could run on ${place.name}`;
-      // Left alone, it would strand on the emptiest node, and so let the next replica onto one that has room.
-      const trap = room.hosts.find((host) => !nodeOf(pod) && room.seemsToFit(pod, host));
-      const barred = trap && room.hosts.find((host) => room.runsUnspread(pod, host));
-      return barred ? `${state}: it is kept from ${trap.name}, so its spread bars it from ${barred.name}` : [];
+      return place ? `${state}, and could run on ${place.name}` : [];
     });
   const victims = preempted.filter((pod) => workloadOf(run.plan, pod) === workload).length;
   return { running: pods.filter(isRunning).length, victims, unexcused };

@@ -123,6 +123,17 @@ function keptFromRoom(run: Run, room: Room): string[] {
   return [...workloads, ...daemons];
 }
 
+/** The pods that a required spread bars from room, because a sibling is kept from a node where it would strand. */
+function heldBySpread(run: Run, room: Room): string[] {
+  return run.plan.workloads.flatMap((workload) => {
+    const [pod, sibling] = podsOf(run, workload).filter((each) => !nodeOf(each));
+    if (!pod || !sibling || run.slotkeeper !== "serving" || isUnsteered(run, pod, workload, room)) return [];
+    const trap = room.hosts.find((host) => room.seemsToFit(pod, host) && !room.runs(pod, host));
+    const barred = trap && room.hosts.find((host) => room.runsUnspread(pod, host) && !room.runs(pod, host));
+    return barred ? `${keyOf(pod)} is kept from ${trap.name}, so its spread bars a sibling from ${barred.name}.` : [];
+  });
+}
+
 /**
  * A pod with an anti-affinity term of its own beside slotkeeper's is retried only by the scheduler's five-minute sweep.
  * So is one that was turned away by the term of a preemptor whose nomination has since ended.
@@ -174,14 +185,16 @@ export async function comeToRest(run: Run): Promise<string[]> {
 
       const room = new Room(cluster, plan);
       const harms = run.slotkeeper === "killed" ? [] : [...keptFromRoom(run, room), ...wouldDeschedule(cluster)];
-      const amiss = [...unfinished(run, room), ...harms];
+      const held = heldBySpread(run, room);
+      const amiss = [...unfinished(run, room), ...harms, ...held];
       if (Date.now() >= began + STEP_MS) return [`It does not come to rest, after ${launches} launches.`, ...amiss];
       if (Date.now() > last.at + PATIENCE_MS / 2 && swept !== last) {
         swept = last;
         await sweep(run, room);
       }
-      // A refusal ends by its deadline, and a dead server's marks by the watchdog, each within a minute.
-      const awaitsDeadline = pods.some(isRefused) || (run.slotkeeper === "killed" && marksIn(cluster).length > 0);
+      // A refusal and a spread's wait end by their deadlines, and a dead server's marks by the watchdog, each in a minute.
+      const awaitsDeadline =
+        pods.some(isRefused) || held.length > 0 || (run.slotkeeper === "killed" && marksIn(cluster).length > 0);
       if (Date.now() > last.at + (awaitsDeadline ? REFUSAL_MS : PATIENCE_MS)) return amiss;
       // The autoscaler replaces `expected` with each batch, so a new one shows that it saw this state and let it be.
       const mayLaunch = autoscaler?.expected === last.batch && plan.grows && pods.some(wantsNode);
