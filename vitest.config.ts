@@ -17,7 +17,7 @@ const quick = { isolate: false, maxWorkers: 2, hookTimeout: 60_000 };
 /** The scenarios in which pods have companions. They run with markers, and again with volume limits. */
 const IN_BOTH_MODES = [
   "test/cluster/{companion-slots,node-readiness}.test.ts",
-  "test/e2e/{companion-slots,differential,launch-ahead,operations,pinned,priority,resize,right-sizing,spread}.test.ts",
+  "test/e2e/{companion-slots,differential,launch-ahead,operations,pinned,priority,resize,right-sizing,spread,stranded}.test.ts",
 ];
 
 // A starved webhook fails open, so the groups run one after another, and no scenario runs beside a compiler or a burst.

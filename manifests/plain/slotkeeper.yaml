@@ -173,6 +173,7 @@ rules:
       - events
     verbs:
       - create
+      - list
   - apiGroups:
       - ""
     resources:
@@ -190,6 +191,7 @@ rules:
     resources:
       - pods
     verbs:
+      - delete
       - patch
   - apiGroups:
       - admissionregistration.k8s.io
@@ -618,8 +620,8 @@ webhooks:
         port: 443
     failurePolicy: Ignore
     matchConditions:
-      - expression: has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi)) || has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority < 2000000000
-        name: has-storage
+      - expression: '!has(object.spec.nodeName) && !(has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o, o.kind == "DaemonSet")) || has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi)) || has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority < 2000000000'
+        name: can-be-steered
     name: pods.slotkeeper.io
     namespaceSelector:
       matchExpressions:
@@ -779,6 +781,35 @@ webhooks:
         namespace: slotkeeper
         path: /validate
         port: 443
+    failurePolicy: Ignore
+    name: daemonsets.slotkeeper.io
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+            - slotkeeper
+    rules:
+      - apiGroups:
+          - apps
+        apiVersions:
+          - v1
+        operations:
+          - CREATE
+          - UPDATE
+        resources:
+          - daemonsets
+        scope: Namespaced
+    sideEffects: None
+    timeoutSeconds: 2
+  - admissionReviewVersions:
+      - v1
+    clientConfig:
+      service:
+        name: slotkeeper
+        namespace: slotkeeper
+        path: /validate
+        port: 443
     failurePolicy: Fail
     matchConditions:
       - expression: has(request.dryRun) && request.dryRun
@@ -825,7 +856,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: labelsWere
@@ -888,7 +919,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: labelsWere
@@ -920,9 +951,9 @@ spec:
     - expression: size(variables.labelsSet + variables.labelsRemoved) == 0
       reason: Forbidden
       message: slotkeeper may change no label of a node
-    - expression: (variables.annotationsSet + variables.annotationsRemoved).all(k, k == "slotkeeper.io/volume-limits" && (variables.isServer || k in variables.annotationsRemoved) || k in ["slotkeeper.io/holds-node", "karpenter.sh/do-not-disrupt"] && (variables.holds || variables.letsGo))
+    - expression: (variables.annotationsSet + variables.annotationsRemoved).all(k, k == "slotkeeper.io/volume-limits" && (variables.isServer || k in variables.annotationsRemoved) || k == "slotkeeper.io/out-of-addresses" && ("taint" in variables.writes || k in variables.annotationsRemoved) || k in ["slotkeeper.io/holds-node", "karpenter.sh/do-not-disrupt"] && (variables.holds || variables.letsGo))
       reason: Forbidden
-      message: slotkeeper may change no annotation of a node but its own hold and limits, and set a hold only while a rule is enforced
+      message: slotkeeper may change no annotation of a node but its own hold and records, and set a hold only while a rule is enforced
     - expression: variables.taints.filter(t, !(t.key in ["slotkeeper.io/no-addresses","status-taint.cluster-autoscaler.kubernetes.io/slotkeeper-no-addresses"])) == variables.taintsWere.filter(t, !(t.key in ["slotkeeper.io/no-addresses","status-taint.cluster-autoscaler.kubernetes.io/slotkeeper-no-addresses"]))
       reason: Forbidden
       message: slotkeeper may change no taint but its own
@@ -955,7 +986,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: labelsWere
@@ -1008,6 +1039,38 @@ spec:
           - v1
         operations:
           - CREATE
+        resources:
+          - pods
+  matchConditions:
+    - name: is-slotkeeper
+      expression: request.userInfo.?username.orValue("") in ["system:serviceaccount:slotkeeper:slotkeeper","system:serviceaccount:slotkeeper:slotkeeper-cleanup","system:serviceaccount:slotkeeper:slotkeeper-watchdog"]
+  variables:
+    - name: isServer
+      expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
+    - name: writes
+      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+    - name: pod
+      expression: object
+  validations:
+    - expression: '"slotkeeper.io/forecast" in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == "none.slotkeeper.io" && !has(variables.pod.spec.nodeName)'
+      reason: Forbidden
+      message: slotkeeper may create no pod but a forecast
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: slotkeeper-deletions
+  labels:
+    app.kubernetes.io/name: slotkeeper
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        operations:
           - DELETE
         resources:
           - pods
@@ -1018,13 +1081,15 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
     - name: pod
-      expression: 'request.operation == "CREATE" ? object : oldObject'
+      expression: oldObject
+    - name: hasStarted
+      expression: oldObject.status.?phase.orValue("") != "Pending" || (oldObject.status.?initContainerStatuses.orValue([]) + oldObject.status.?containerStatuses.orValue([])).exists(c, c.?state.?running.hasValue() || c.?state.?terminated.hasValue() || c.?lastState.?terminated.hasValue())
   validations:
-    - expression: '"slotkeeper.io/forecast" in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == "none.slotkeeper.io" && !has(variables.pod.spec.nodeName)'
+    - expression: request.namespace == "slotkeeper" && "slotkeeper.io/forecast" in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == "none.slotkeeper.io" && !has(variables.pod.spec.nodeName) || "eviction" in variables.writes && !variables.hasStarted && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))
       reason: Forbidden
-      message: slotkeeper may create and delete no pod but a forecast
+      message: slotkeeper may delete no pod but a forecast, or one that has a controller and has never started
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1054,7 +1119,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
     - name: pod
       expression: oldObject
   validations:
@@ -1087,7 +1152,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
     - name: className
       expression: oldObject.metadata.?annotations[?"volume.beta.kubernetes.io/storage-class"].orValue(oldObject.spec.?storageClassName.orValue(""))
   validations:
@@ -1123,7 +1188,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
     - name: className
       expression: oldObject.metadata.?annotations[?"volume.beta.kubernetes.io/storage-class"].orValue(oldObject.spec.?storageClassName.orValue(""))
   validations:
@@ -1159,7 +1224,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
   validations:
     - expression: object.metadata.name == "slotkeeper-tls" && object.type == "kubernetes.io/tls"
       reason: Forbidden
@@ -1191,7 +1256,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
   validations:
     - expression: dyn(object.metadata).all(f, f in ["managedFields", "generation"] || f in dyn(oldObject.metadata) && dyn(object.metadata)[f] == dyn(oldObject.metadata)[f]) && dyn(oldObject.metadata).all(f, f in ["managedFields", "generation"] || f in dyn(object.metadata)) && size(object.?webhooks.orValue([])) == size(oldObject.webhooks) && object.webhooks.all(hook, oldObject.webhooks.exists(was, dyn(hook).all(f, f in ["clientConfig"] || f in dyn(was) && dyn(hook)[f] == dyn(was)[f]) && dyn(was).all(f, f in ["clientConfig"] || f in dyn(hook)) && dyn(hook.clientConfig).all(f, f in ["caBundle"] || f in dyn(was.clientConfig) && dyn(hook.clientConfig)[f] == dyn(was.clientConfig)[f]) && dyn(was.clientConfig).all(f, f in ["caBundle"] || f in dyn(hook.clientConfig))))
       reason: Forbidden
@@ -1238,6 +1303,17 @@ metadata:
     app.kubernetes.io/name: slotkeeper
 spec:
   policyName: slotkeeper-forecasts
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: slotkeeper-deletions
+  labels:
+    app.kubernetes.io/name: slotkeeper
+spec:
+  policyName: slotkeeper-deletions
   validationActions:
     - Deny
 ---

@@ -1,6 +1,14 @@
 import { SECRET_NAME } from "../../src/kube/installation.ts";
 import { DO_NOT_DISRUPT } from "../../src/objects/labels.ts";
-import { FORECAST, HOLD, LIMIT_PREFIX, LIMITS_COPY, MARKER, OWN_TAINTS } from "../../src/objects/mark-keys.ts";
+import {
+  FORECAST,
+  HOLD,
+  LIMIT_PREFIX,
+  LIMITS_COPY,
+  MARKER,
+  OWN_TAINTS,
+  SHORTAGE,
+} from "../../src/objects/mark-keys.ts";
 import { BETA_CLASS } from "../../src/objects/storage.ts";
 import { RELEASED_AT } from "../../src/repairs/lost-claims.ts";
 import { RELEASE_AFTER } from "../../src/rules/lost-disks/rule.ts";
@@ -12,6 +20,7 @@ export const POLICY_KEYS = {
   taints: OWN_TAINTS,
   limitPrefix: LIMIT_PREFIX,
   limitsCopy: LIMITS_COPY,
+  shortage: SHORTAGE,
   hold: HOLD,
   doNotDisrupt: DO_NOT_DISRUPT,
   forecast: FORECAST,

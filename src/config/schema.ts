@@ -80,8 +80,8 @@ const settings = z.strictObject({
         .describe("How long a pod must have been bound before it counts as stranded."),
       evict: z
         .boolean()
-        .default(false)
-        .describe("Evict stranded pods that never started and that a controller will replace."),
+        .default(true)
+        .describe("Delete stranded pods that never started, if their replacements will start on another node."),
       evictionsPerMinute: z
         .number()
         .positive()

@@ -57,6 +57,9 @@ const podEvidence = z
     ),
     /** After a restart of its node, a pod is Running even while it gets no new sandbox. */
     lacksSandbox: unmet("kubelet", status?.conditions, "PodReadyToStartContainers") !== undefined,
+    hasSandbox: !!status?.conditions?.some(
+      ({ type, status }) => type === "PodReadyToStartContainers" && status === "True",
+    ),
     // The resource controller's webhook adds its resource to one container.
     asks: Object.assign(
       {},
@@ -206,6 +209,10 @@ export class Evidence {
       default:
         return false;
     }
+  }
+
+  get hasEvents(): boolean {
+    return this.#events.size > 0;
   }
 
   ofPod(pod: Meta): typeof SILENT_POD {

@@ -1,5 +1,6 @@
 import { modeOf } from "../cluster/facts.ts";
 import { type Finding, subjectOf } from "../cluster/finding.ts";
+import { typeOfNode } from "../cluster/pools/cni.ts";
 import type { Config } from "../config/schema.ts";
 import { Engine } from "../engine/engine.ts";
 import { modeFor } from "../engine/modes.ts";
@@ -7,10 +8,13 @@ import { needOf } from "../ledger/needs.ts";
 import type { Meta } from "../objects/fields.ts";
 import { classNameOf } from "../objects/karpenter.ts";
 import type { Kind } from "../objects/kinds.ts";
+import { NODE_POOL } from "../objects/labels.ts";
 import { isTerminal, type Pod } from "../objects/pod.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { shellWord } from "../plumbing/text.ts";
 import { RULE_NAMES } from "../rules/index.ts";
+import { staleAttachments } from "../rules/node-addresses/attachments.ts";
+import { nodeAddresses } from "../rules/node-addresses/rule.ts";
 import type { Decisions } from "../rules/rule.ts";
 import { STEERING } from "../steering/new-pod.ts";
 import type { Cluster } from "../store/view.ts";
@@ -106,7 +110,11 @@ function judgePools(scene: Scene): Pick<Report, "conflicts" | "warnings"> {
     // A class is denied once for each pool that it conflicts with.
     return findings.filter((each) => !isDenial(each) || !deniedClasses.has(classNameOf(object)));
   });
-  const all = [...ofClasses, ...ofPools];
+  const unpooled = nodesOf(scene).flatMap((node) => (NODE_POOL in node.labels ? [] : (typeOfNode(node, scene) ?? [])));
+  const ofGroups = scene.engine.rules.includes(nodeAddresses)
+    ? staleAttachments("The cluster", [...new Set(unpooled)], scene)
+    : [];
+  const all = [...ofClasses, ...ofPools, ...ofGroups.map((each) => ({ ...each, rule: nodeAddresses.name }))];
   // A warning that names its pool comes from the class too. One that names none is about this object alone.
   const about = ({ code, facts, subject }: Finding): string => JSON.stringify([code, facts, facts.nodePool ?? subject]);
   const warnings = new Map(all.filter(({ level }) => level === "warned").map((each) => [about(each), each]));

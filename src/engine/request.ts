@@ -55,6 +55,10 @@ const HAS_STORAGE =
 const MAY_PREEMPT_PAST_TAINT =
   "has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority < 2000000000";
 
+/** Such a pod is told of zones whose subnets are full. */
+const CHOOSES_ZONE =
+  '!has(object.spec.nodeName) && !(has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o, o.kind == "DaemonSet"))';
+
 function hasNode(claim: string): string {
   return `(has(${claim}.metadata.annotations) && "${SELECTED_NODE}" in ${claim}.metadata.annotations)`;
 }
@@ -75,7 +79,7 @@ export const REVIEW_TYPES: readonly ReviewType[] = [
     phase: "mutate",
     operations: ["CREATE"],
     kind: "Pod",
-    only: { name: "has-storage", expression: `${HAS_STORAGE} || ${MAY_PREEMPT_PAST_TAINT}` },
+    only: { name: "can-be-steered", expression: `${CHOOSES_ZONE} || ${HAS_STORAGE} || ${MAY_PREEMPT_PAST_TAINT}` },
   },
   {
     hook: "binding",
@@ -98,6 +102,7 @@ export const REVIEW_TYPES: readonly ReviewType[] = [
     only: { name: "selects-a-node", expression: `${hasNode("object")} && !${hasNode("oldObject")}` },
     takesRoom: true,
   },
+  { hook: "daemonSet", webhook: "daemonsets", phase: "validate", operations: ["CREATE", "UPDATE"], kind: "DaemonSet" },
 ];
 
 export function servedAs({ kind }: ReviewType): KindSpec {

@@ -3,10 +3,11 @@ import { driversOf } from "../cluster/drivers/installed.ts";
 import { type Facts, modeOf } from "../cluster/facts.ts";
 import { runsOn } from "../cluster/matching.ts";
 import { addressesInUse, addressesOfNode, type NodeAddresses } from "../cluster/pools/cni.ts";
+import { believedShortage } from "../cluster/shortages.ts";
 import { podsAwaitingDisks } from "../cluster/storage/claims.ts";
 import { NONE } from "../objects/fields.ts";
 import type { Kind } from "../objects/kinds.ts";
-import type { Node } from "../objects/node.ts";
+import type { Node, Shortage } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { asCompanion } from "./companions.ts";
 import { believedNeed, deadlineAfter, identityOf, isPlain, keptUntil, needOf, timeOfPods } from "./needs.ts";
@@ -105,8 +106,9 @@ export interface Ledger extends Tally {
   readonly besideDaemons: Footprint;
   /** All that its pods lack for companions. `owed` is the part that room is kept for, which has a bound and a deadline. */
   readonly due: Footprint;
-  /** Where `capacity.addresses` comes from, if it is limited. */
+  /** Where `capacity.addresses` comes from, if it is limited: its ENIs, or fewer if the node has shown a shortage. */
   readonly addresses: NodeAddresses | undefined;
+  readonly shortage: Shortage | undefined;
   /** Daemons still to come. */
   readonly daemons: Footprint;
   /** Kept for pods that need a companion and are tied to this node by a disk. */
@@ -175,6 +177,18 @@ function knownAddresses(node: Node, pods: number, moment: Moment): NodeAddresses
   return pods > addresses.count && addressesInUse(node, moment.view) > addresses.count ? undefined : addresses;
 }
 
+/** Whether a node's shortage counts depends on the other nodes, whose changes do not reach its ledger. */
+const SHORTAGE_RECHECK_MS = 5000;
+
+/** After the pause there is an address for one more pod, beside those that were failing already. */
+function addressesShown({ count, retryAt }: Shortage, node: Node, { view, now }: Moment): number {
+  if (now < retryAt) return count;
+  const failing = [...view.find("podsByNode", node.name)].filter(
+    (pod) => pod.nodeName && pod.needsAddress && !pod.hasAddress && pod.boundAt < retryAt,
+  );
+  return count + failing.length + 1;
+}
+
 /** What the pods would take if each volume brought one more companion. */
 function mostTaken(plain: readonly Pod[], occupants: readonly Occupant[]): Footprint {
   return occupants.reduce(
@@ -189,7 +203,10 @@ export function ledgerOf(node: Node, moment: Moment, candidate?: Pod): Ledger {
   const reservations = moment.reservations.on(node.name, moment.now).filter(({ need }) => need.uid !== asking);
   const { occupants, plain, boundDaemons, unboundDaemons } = podsOnNode(node, reservations, asking, moment);
   const addresses = knownAddresses(node, plain.length + occupants.length, moment);
-  const capacity = capacityOf({ ...node.allocatable, addresses: addresses?.count });
+  const shortage = modeOf(moment.config, "node-addresses") === "off" ? undefined : believedShortage(node, moment);
+  const shown =
+    shortage && Math.min(addressesShown(shortage, node, moment), addresses?.count ?? Number.POSITIVE_INFINITY);
+  const capacity = capacityOf({ ...node.allocatable, addresses: shown ?? addresses?.count });
   const besideDaemons = plus(capacity, totalOf(boundDaemons), -1);
 
   const all = tally(occupants.map(({ need }) => need));
@@ -209,6 +226,7 @@ export function ledgerOf(node: Node, moment: Moment, candidate?: Pod): Ledger {
   const storage = storageOf(node, moment, candidate);
   const ends = [
     storage.changesAt,
+    ...(node.shortage ? [node.shortage.retryAt, moment.now + SHORTAGE_RECHECK_MS] : NONE),
     ...toCome.map(({ until }) => until),
     ...reservations.map(({ expiresAt }) => expiresAt),
     ...queue.map(({ createdAt }) => deadlineAfter(createdAt)),
@@ -220,6 +238,7 @@ export function ledgerOf(node: Node, moment: Moment, candidate?: Pod): Ledger {
     capacity,
     besideDaemons,
     addresses,
+    shortage,
     placed,
     due: all.owed,
     owed,

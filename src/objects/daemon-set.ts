@@ -20,6 +20,7 @@ export interface DaemonSet extends field.Meta {
   readonly placement: Placement;
   readonly requests: Requests;
   readonly needsAddress: boolean;
+  readonly priorityClass: string;
   readonly containers: readonly Container[];
   /** It mounts a path of the node. Whoever may run such a pod can take the node over, and so is no tenant. */
   readonly mountsHost: boolean;
@@ -82,6 +83,7 @@ export const daemonSetSchema: z.ZodType<DaemonSet> = z
     placement: pinnedTo(template.spec.nodeName, placementOf(template.spec)),
     requests: effectiveRequests(template.spec),
     needsAddress: !template.spec.hostNetwork,
+    priorityClass: template.spec.priorityClassName ?? "",
     mountsHost: template.spec.mountsHost,
     containers: template.spec.programs.map((each) => toContainer(each, metadata.namespace || "default")),
   }));

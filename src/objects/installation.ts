@@ -6,6 +6,8 @@ export interface CsiDriver extends field.Meta {
   readonly mountsInline: boolean;
   /** The scheduler uses only nodes for which it has published enough capacity. */
   readonly publishesCapacity: boolean;
+  /** The kubelet asks it again and again how many volumes a node takes. */
+  readonly refreshesCount: boolean;
 }
 
 const AUTOSCALERS = ["karpenter", "cluster-autoscaler"] as const;
@@ -35,12 +37,17 @@ export const csiDriverSchema: z.ZodType<CsiDriver> = z
   .object({
     metadata: field.metadata,
     spec: z
-      .object({ volumeLifecycleModes: z.array(z.string()).nullish(), storageCapacity: z.boolean().nullish() })
+      .object({
+        volumeLifecycleModes: z.array(z.string()).nullish(),
+        storageCapacity: z.boolean().nullish(),
+        nodeAllocatableUpdatePeriodSeconds: z.number().nullish(),
+      })
       .nullish(),
   })
   .transform(({ metadata, spec }) => ({
     ...field.toMeta(metadata, "cluster"),
     publishesCapacity: spec?.storageCapacity ?? false,
+    refreshesCount: Boolean(spec?.nodeAllocatableUpdatePeriodSeconds),
     mountsInline: spec?.volumeLifecycleModes?.includes("Ephemeral") ?? false,
   }));
 

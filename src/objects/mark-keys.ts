@@ -26,6 +26,9 @@ export function isMarker(key: string): boolean {
 /** Says that the node's do-not-disrupt annotation is ours, and so ours to remove. */
 export const HOLD = "slotkeeper.io/holds-node";
 
+/** On a Node whose pods get no address: `ADDRESSES IN USE/PAUSE IN SECONDS/WHEN A POD MAY TRY AGAIN`. */
+export const SHORTAGE = "slotkeeper.io/out-of-addresses";
+
 /** On a forecast pod: as a label to find it by, and as an annotation that names its claim. */
 export const FORECAST = "slotkeeper.io/forecast";
 

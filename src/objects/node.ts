@@ -1,13 +1,36 @@
 import { z } from "zod";
 import * as field from "./fields.ts";
 import type { Taint } from "./labels.ts";
-import { LIMIT_PREFIX, type VolumeCount, volumeCount } from "./mark-keys.ts";
+import { LIMIT_PREFIX, SHORTAGE, type VolumeCount, volumeCount } from "./mark-keys.ts";
+
+/** What a node has shown: that it gives out no more addresses than it had in use. */
+export interface Shortage {
+  readonly count: number;
+  readonly pauseMs: number;
+  /** When the pause ends, and one pod may try again. */
+  readonly retryAt: number;
+}
+
+export function shortageRecord({ count, pauseMs, retryAt }: Shortage): string {
+  return `${count}/${pauseMs / 1000}/${new Date(retryAt).toISOString()}`;
+}
+
+function shortageIn(record = ""): Shortage | undefined {
+  const [, count, seconds, time] = /^(\d{1,6})\/(\d{1,6})\/(.+)$/.exec(record) ?? [];
+  const retryAt = field.epochMs(time);
+  return retryAt ? { count: Number(count), pauseMs: Number(seconds) * 1000, retryAt } : undefined;
+}
+
+/** The kubelet's words while the CNI has written no configuration. */
+const NO_NETWORK = /NetworkPluginNotReady|NetworkReady=false/;
 
 export interface Node extends field.Meta {
   readonly taints: readonly Taint[];
   /** By resource, once the kubelet reports. CPU in millicores, memory in bytes. */
   readonly allocatable: Readonly<Partial<Record<string, number>>>;
   readonly ready: boolean;
+  readonly lacksNetwork: boolean;
+  readonly shortage: Shortage | undefined;
 }
 
 export const nodeSchema: z.ZodType<Node> = z
@@ -29,6 +52,10 @@ export const nodeSchema: z.ZodType<Node> = z
     taints: spec?.taints ?? field.NONE,
     allocatable: status?.allocatable ?? {},
     ready: status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
+    lacksNetwork: !!status?.conditions?.some(
+      ({ type, status, message }) => type === "Ready" && status === "False" && NO_NETWORK.test(message ?? ""),
+    ),
+    shortage: shortageIn(metadata.annotations?.[SHORTAGE]),
   }));
 
 export { LIMIT_PREFIX, limitRecord, type VolumeCount } from "./mark-keys.ts";

@@ -30,11 +30,14 @@ export function apply(store: Store, manifest: Manifest, kind: Kind): void {
 /** The rules, told what each write replaces. A view keeps no manifests that could be sent as `oldObject`. */
 export function replacing(cluster: ClusterView, rules: readonly Rule[]): Rule[] {
   return rules.map((rule): Rule => {
-    const { nodePool, nodeClass } = rule.decides;
+    const { nodePool, nodeClass, daemonSet } = rule.decides;
     return {
       ...rule,
       decides: {
         ...rule.decides,
+        daemonSet:
+          daemonSet &&
+          (({ object }, context) => daemonSet({ object, previous: cluster.get("DaemonSet", keyOf(object)) }, context)),
         nodePool:
           nodePool &&
           (({ object }, context) => nodePool({ object, previous: cluster.get("NodePool", object.name) }, context)),

@@ -95,6 +95,14 @@ async function orderWarnings({ manifest, request }: Case, first: Engine, last: E
   return [placed(warned("apply-order", `${lead}\n${objection.message}`, details), manifest)];
 }
 
+/** A DaemonSet is reviewed twice: its pod, and then itself against the nodes that there are. */
+async function daemonWarnings({ manifest }: Case, engine: Engine): Promise<Placed[]> {
+  const { group, kind, namespace, value: object } = manifest;
+  if (kind !== "DaemonSet") return [];
+  const { findings } = await engine.review({ phase: "validate", operation: "CREATE", group, kind, namespace, object });
+  return findings.map((finding) => placed(finding, manifest));
+}
+
 function ofGroup({ manifest, path, group }: Written, engine: Engine): Outcome {
   const { file, outline, kind, name } = manifest;
   const isEnforced = modeOf(engine.config, maxPods.name) === "enforce";
@@ -150,7 +158,8 @@ export async function judge(trial: Trial): Promise<Outcome[]> {
     } else if (failOpen) guard(manifest, () => failUnjudged(each, failOpen));
     else {
       const mayDependOnOrder = first && !isSaved && objections(verdict).length === 0;
-      const result = resultOf(each, verdict, mayDependOnOrder ? await orderWarnings(each, first, last) : []);
+      const ofOrder = mayDependOnOrder ? await orderWarnings(each, first, last) : [];
+      const result = resultOf(each, verdict, [...ofOrder, ...(isSaved ? [] : await daemonWarnings(each, last))]);
       outcomes.push({ manifest, result, missingClass: judgesMaxPods && missingClass(manifest, last.context()) });
     }
   }

@@ -54,7 +54,7 @@ export function refusal(
   if (context.hasPreempted(pod, node.name)) {
     return allowed("BoundAfterPreemption", "it has already preempted a pod there.");
   }
-  if (ledger.onlyDaemons && mayBeLaunchedFor(pod, node)) {
+  if (ledger.onlyDaemons && !ledger.shortage && mayBeLaunchedFor(pod, node)) {
     return allowed("NodeTooSmall", "the node is new and holds only daemons, so another launch would be no larger.");
   }
   const isHeldBack = podsHeldBackBy(node, context).some((each) => workloadKeyOf(each) === workloadKeyOf(pod));

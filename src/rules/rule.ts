@@ -6,6 +6,7 @@ import type { HiddenNeed } from "../ledger/hidden.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Moment } from "../ledger/reservations.ts";
 import type { Need } from "../ledger/tally.ts";
+import type { DaemonSet } from "../objects/daemon-set.ts";
 import type { NodeClass, NodePool } from "../objects/karpenter.ts";
 import type { Kind } from "../objects/kinds.ts";
 import type { Node } from "../objects/node.ts";
@@ -37,8 +38,10 @@ export interface PodFinding extends Finding {
   readonly takes?: ResolvedClaim;
   /** Instance types that are not to be launched for it. */
   readonly excludedTypes?: readonly string[];
-  /** What makes a node full for nearly every pod is nothing that this one needs. */
-  readonly ignoresTaint?: true;
+  /** Zones that it should go to only if it must. */
+  readonly avoidedZones?: readonly string[];
+  /** The taint is not meant for it. A pod that cannot preempt loses nothing by being let in once it waits. */
+  readonly ignoresTaint?: "to-preempt" | "always";
 }
 
 /** An object as it is being written. The view may hold either version, or neither. */
@@ -64,6 +67,7 @@ export interface Decisions {
   binding?(binding: Binding, context: Context): readonly Finding[];
   /** The scheduler has chosen a node for the pod, and is about to have its volumes made there. */
   selection?(binding: Binding, context: Context): readonly Finding[];
+  daemonSet?(write: Write<DaemonSet>, facts: Facts): readonly Finding[];
   nodeClass?(write: Write<NodeClass>, facts: Facts): readonly Finding[];
   nodePool?(write: Write<NodePool>, facts: Facts): readonly Finding[];
 }
@@ -96,13 +100,13 @@ export interface Rule {
   readonly marks?: Marks;
 }
 
-/** For a rule with a cause that another node cures. */
+/** For a rule with a cause that another node cures. An admission policy sees the pod on a delete, and not on an eviction. */
 export const EVICTING: Right = {
   for: "eviction",
-  resource: "pods/eviction",
-  verb: "create",
+  resource: "pods",
+  verb: "delete",
   when: "enforced",
-  setting: ["stranded", "evict"],
+  unlessOff: ["stranded", "evict"],
 };
 
 /** What the server may write. The chart's admission policies allow each only if a granted right is for it. */
@@ -121,6 +125,6 @@ export interface Right {
   readonly when: "enforced" | "enforced-everywhere";
   /** The path of a config key that must be true as well. */
   readonly setting?: readonly string[];
-  /** A config key that must not be false. */
-  readonly unlessOff?: string;
+  /** The path of one that must not be false. */
+  readonly unlessOff?: readonly string[];
 }

@@ -117,7 +117,7 @@ function controller(options: ControllerOptions): Controller {
   );
 }
 
-const LIMITING = { for: "limit", verb: "patch", when: "enforced", unlessOff: "volumeLimits" } as const;
+const LIMITING = { for: "limit", verb: "patch", when: "enforced", unlessOff: ["volumeLimits"] } as const;
 
 /** A CSINode's count of the volumes that its node takes. The scheduler and the autoscalers obey it for every pod. */
 export const limit: MarkKind = {

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { warned } from "../cluster/finding.ts";
 import { tolerates } from "../cluster/matching.ts";
 import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
+import type { Engine } from "../engine/engine.ts";
 import type { Path } from "../engine/patch.ts";
 import { Patch, valueAt } from "../engine/patch.ts";
 import type { Request } from "../engine/request.ts";
@@ -10,7 +11,8 @@ import type { HiddenNeed } from "../ledger/hidden.ts";
 import { mountsOf } from "../ledger/needs.ts";
 import { NO_LABELS, NONE } from "../objects/fields.ts";
 import type { Labels, Toleration } from "../objects/labels.ts";
-import { INSTANCE_TYPE } from "../objects/labels.ts";
+import { INSTANCE_TYPE, ZONE } from "../objects/labels.ts";
+import { OWN_TAINTS } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { MARKER, termsIn } from "../objects/terms.ts";
@@ -19,16 +21,17 @@ import type { Context, PodFinding, Rule } from "../rules/rule.ts";
 import { claimKeysOf } from "../store/indexes.ts";
 import type { ClusterView } from "../store/view.ts";
 import { first } from "../store/view.ts";
-import { seesCarrier } from "./carriers.ts";
+import { carrierOf, seesCarrier } from "./carriers.ts";
 import { isCounted, limitsSteer, markerOf, markersInUse, TAKES_DISK } from "./choice.ts";
 import { expectedPod } from "./expected.ts";
 import { mayPreempt } from "./opening.ts";
-import { taintsInUse } from "./taint.ts";
+import { isTainted, taintFor, taintsInUse } from "./taint.ts";
 import { termFor } from "./term.ts";
 
 const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
 const ANTI_AFFINITY: Path = ["spec", "affinity", "podAntiAffinity", REQUIRED];
 const NODE_TERMS: Path = ["spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
+const PREFERENCES: Path = ["spec", "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution"];
 const LABELS: Path = ["metadata", "labels"];
 const ANNOTATIONS: Path = ["metadata", "annotations"];
 
@@ -49,6 +52,16 @@ function excludeTypes(patch: Patch, pod: unknown, values: readonly string[]): vo
   });
 }
 
+/** Whether it had to be added. Karpenter heeds only the heaviest preference. */
+function avoidZones(patch: Patch, pod: unknown, values: readonly string[]): boolean {
+  const term = { weight: 100, preference: { matchExpressions: [{ key: ZONE, operator: "NotIn", values }] } };
+  const isThere = ((valueAt(pod, PREFERENCES) ?? []) as readonly unknown[]).some((each) =>
+    isDeepStrictEqual(each, term),
+  );
+  if (!isThere) patch.add([...PREFERENCES, "-"], term);
+  return !isThere;
+}
+
 /** How the keys of a rule's labels and terms start. In a new pod, any that it did not ask for were copied, and go. */
 function prefixesOf({ marks }: Rule): string[] {
   const ofNeed = (kind: HiddenNeed["kind"]): string[] =>
@@ -65,7 +78,8 @@ function tolerationsFor({ placement }: Pod, view: ClusterView): Toleration[] {
 function choose(pod: Pod, findings: readonly PodFinding[], context: Context): readonly PodFinding[] {
   const { view } = context;
   const chosen = findings.filter(({ need, ignoresTaint }) => {
-    if (ignoresTaint) return mayPreempt(pod, view) && tolerationsFor(pod, view).length > 0;
+    if (ignoresTaint)
+      return (ignoresTaint === "always" || mayPreempt(pod, view)) && tolerationsFor(pod, view).length > 0;
     return need?.kind !== "room" || !limitsSteer(pod, mountsOf(pod, context), context);
   });
   // A term would put the pod under a quota that the user never meant it to fall under.
@@ -116,11 +130,12 @@ function patchFor(
   }
 
   for (const edit of edits) {
-    for (const { ignoresTaint, excludedTypes } of edit.wanted) {
+    for (const { ignoresTaint, excludedTypes, avoidedZones } of edit.wanted) {
       for (const each of ignoresTaint ? tolerationsFor(pod, context.view) : NONE)
         patch.add(["spec", "tolerations", "-"], each);
       if (excludedTypes) excludeTypes(patch, object, excludedTypes);
-      if (ignoresTaint || excludedTypes) explained.add(edit);
+      const avoids = avoidedZones && avoidZones(patch, object, avoidedZones);
+      if (ignoresTaint || excludedTypes || avoids) explained.add(edit);
     }
     const why = edit.wanted.map(({ message }) => printable(message)).join(" ");
     if (explained.has(edit) && (why || !term)) {
@@ -156,6 +171,22 @@ function steers(pod: Pod, node: Node, need: HiddenNeed, context: Context): boole
     (avoided.some((part) => part.startsWith(MARKER.full)) && seesCarrier(pod, node, context)) ||
     limitSteers(pod, node, context)
   );
+}
+
+/** Whether the marks of a rule would keep the pod's replacement off this node. */
+export function steersReplacement(pod: Pod, node: Node, { marks }: Rule, engine: Engine): boolean {
+  const context = engine.context();
+  if (marks?.taint) {
+    // The toleration that we give to a tainted node's pods names a value, and is not in their template.
+    const own = pod.placement.tolerations.filter(({ key = "", value }) => !(OWN_TAINTS.includes(key) && value));
+    // A node without a free slot is tainted as soon as it has one.
+    const closes = isTainted(node) || engine.ledgerOf(node).free.slots <= 0;
+    return closes && !tolerates(own, taintFor(node, context));
+  }
+  const mounts = mountsOf(pod, context);
+  if (limitsSteer(pod, mounts, context))
+    return context.view.get("CSINode", node.name)?.limited.includes(mounts[0]?.driver ?? "") ?? false;
+  return !!carrierOf(node, context) && !first(context.view.find("affinityQuotasByNamespace", pod.namespace));
 }
 
 /** How new pods and bindings meet the marks. */

@@ -10,6 +10,7 @@ import {
   limitRecord,
   OPEN,
   OWN_TAINTS,
+  SHORTAGE,
   volumeCount,
 } from "../objects/mark-keys.ts";
 
@@ -63,11 +64,12 @@ export function showsLimits({ metadata }: Bearer): boolean {
   return metadata.annotations?.[LIMITS_COPY] !== undefined;
 }
 
-/** The taint, the hold and the copy of the limits, in one write. It is good only for this version of the node. */
+/** The taint with its record, the hold and the copy of the limits, in one write. It is good only for this version of the node. */
 export function nodeMarks(node: Bearer, keepsCopy: boolean): Removal | undefined {
   const { name, resourceVersion, annotations = {} } = node.metadata;
   const hold = HOLD in annotations ? [HOLD, ...(annotations[DO_NOT_DISRUPT] === "true" ? [DO_NOT_DISRUPT] : [])] : [];
-  const keys = showsLimits(node) && !keepsCopy ? [...hold, LIMITS_COPY] : hold;
+  const records = [SHORTAGE, ...(keepsCopy ? [] : [LIMITS_COPY])].filter((key) => key in annotations);
+  const keys = [...hold, ...records];
   const taints = node.spec?.taints?.filter(({ key }) => !OWN_TAINTS.includes(key));
   const isTainted = taints?.length !== node.spec?.taints?.length;
   if (keys.length === 0 && !isTainted) return undefined;

@@ -1,6 +1,7 @@
 import { SKIP } from "../cluster/facts.ts";
 import { advice } from "../cluster/finding.ts";
 import { tolerates } from "../cluster/matching.ts";
+import { closedZones, zoneOf } from "../cluster/shortages.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { HiddenNeed } from "../ledger/hidden.ts";
 import { entryLacking, freeOn } from "../ledger/hidden.ts";
@@ -117,7 +118,9 @@ function marksOf({ limits, labels, taint, isHeld }: Written, node: Node, engine:
     );
   }
   if (taint) {
-    const has = rowOf(ledger, "addresses").describe();
+    const zone = closedZones(context).failing.includes(zoneOf(node)) ? ", and new pods prefer other zones" : "";
+    const has =
+      rowOf(ledger, "addresses").describe() + (ledger.shortage ? `, as its failing pods have shown${zone}` : "");
     add(
       "taint",
       taint.key,

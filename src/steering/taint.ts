@@ -76,7 +76,7 @@ function isSpared(pod: Pod): boolean {
   return !pod.needsAddress || skips(pod, "node-addresses");
 }
 
-function isTainted({ taints }: Node): boolean {
+export function isTainted({ taints }: Node): boolean {
   return taints.some(({ key }) => OWN_TAINTS.includes(key));
 }
 

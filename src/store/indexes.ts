@@ -84,6 +84,7 @@ export const INDEXES = {
   closedNodesByDriver: index("CSINode", ({ counts }) =>
     counts.flatMap(({ driver, count, isOurs }) => (isOurs && count === 0 ? driver : NONE)),
   ),
+  nodesShortOfAddresses: index("Node", ({ shortage, lacksNetwork }) => (shortage || lacksNetwork ? [""] : NONE)),
   nodesByComputeType: index("Node", ({ labels }) => one(labels[COMPUTE_TYPE])),
   claimsByClassAndNamespace: index("PersistentVolumeClaim", ({ storageClass, namespace, volumeName }) =>
     volumeName ? NONE : [`${storageClass ?? ""} ${namespace}`],

@@ -1,8 +1,8 @@
 import { expect } from "vitest";
 import type { Cluster } from "../support/cluster/cluster.ts";
-import { deployment, pod } from "../support/cluster/manifests.ts";
+import { deployment, pod, statefulSet } from "../support/cluster/manifests.ts";
 import { strandedPods } from "../support/cluster/mountpoint.ts";
-import { C6A_LARGE, HOSTNAME, withSlots } from "../support/cluster/node-types.ts";
+import { C6A_LARGE, HOSTNAME, inPool, withSlots } from "../support/cluster/node-types.ts";
 import { isRunning, nodeOf } from "../support/cluster/pods.ts";
 import { eventsOf, strandedGauge } from "../support/cluster/reports.ts";
 import { test } from "../support/cluster/vitest.ts";
@@ -10,7 +10,8 @@ import { waitFor } from "../support/cluster/wait.ts";
 import { witnessPast } from "../support/cluster/witness.ts";
 
 const CAUSE = "no-companion-room";
-const THREE_SLOTS = withSlots(C6A_LARGE, 3);
+const POOLED = inPool(C6A_LARGE, "web");
+const THREE_SLOTS = withSlots(POOLED, 3);
 const READS = { claims: ["data"] };
 
 const podsOf = (cluster: Cluster, app: string) =>
@@ -43,31 +44,31 @@ function install(cluster: Cluster, stranded: object, rules = {}) {
   });
 }
 
-test("pods stranded before the install are reported, and evicted only on request", async ({ cluster }) => {
+test("pods stranded before the install are reported, and moved unless that is off", async ({ cluster }) => {
   const { api } = cluster;
   const replicas = await strand(cluster);
-  const autoscaler = await cluster.startAutoscaler({ types: [C6A_LARGE] });
+  const autoscaler = await cluster.startAutoscaler({ types: [POOLED] });
 
-  const off = await install(cluster, { evict: true }, { "companion-slots": "off" });
+  const off = await install(cluster, {}, { "companion-slots": "off" });
   await witnessPast(cluster, 2000);
   expect(await strandedGauge(off, CAUSE)).toBe(0);
   expect((await eventsOf(api, "NoRoomForCompanion")).size).toBe(0);
   expect(strandedPods(cluster)).toHaveLength(5);
   await off.stop();
 
-  const byDefault = await install(cluster, {});
+  const reporting = await install(cluster, { evict: false });
   await waitFor("five Events", async () => (await eventsOf(api, "NoRoomForCompanion")).size >= 5);
   await Promise.all([witnessPast(cluster, 2000), autoscaler.reconsidered(1)]);
   const events = await eventsOf(api, "NoRoomForCompanion");
   expect([...events.keys()].sort()).toEqual(["bare", podsOf(cluster, "tied")[0]?.metadata?.name, ...replicas].sort());
   expect(events.get("bare")).toMatch(/s3\.csi\.aws\.com.*"node-1" has no room/);
-  expect(await strandedGauge(byDefault, CAUSE)).toBe(5);
+  expect(await strandedGauge(reporting, CAUSE)).toBe(5);
   expect(cluster.lostPods.size).toBe(0);
   expect(autoscaler.launches).toEqual([]);
-  await byDefault.stop();
+  await reporting.stop();
 
   const intervalMs = 2000;
-  const evicting = await install(cluster, { afterSeconds: 8, evict: true, evictionsPerMinute: 60_000 / intervalMs });
+  const evicting = await install(cluster, { afterSeconds: 8, evictionsPerMinute: 60_000 / intervalMs });
   await waitFor("every replica to run", () => podsOf(cluster, "web").filter(isRunning).length === 3);
   await witnessPast(cluster, intervalMs + 500);
   expect([...cluster.lostPods.values()].sort()).toEqual(replicas.map((name) => `default/${name}`).sort());
@@ -79,4 +80,26 @@ test("pods stranded before the install are reported, and evicted only on request
   expect(times).toHaveLength(3);
   // A line is logged when the answer comes, and the first answer may be the slowest.
   expect(Math.max(...times) - Math.min(...times)).toBeGreaterThan(1.5 * intervalMs);
+});
+
+test("by default, a burst that was placed while no replica ran is running within three minutes", async ({
+  cluster,
+}) => {
+  const names = Array.from({ length: 16 }, (_, index) => `s3-${index}`);
+  const type = withSlots(POOLED, 10);
+  await cluster.addDaemons(2);
+  await Promise.all([cluster.addBuckets(names), cluster.addNodes(type, 2)]);
+  await cluster.api.createAll(names.map((name) => statefulSet(name, 1, { claims: [name] })));
+  await waitFor("the pods to be placed", () => cluster.workloads().filter(nodeOf).length === names.length);
+  await Promise.all([cluster.startMountpoint(), cluster.startAutoscaler({ types: [type] })]);
+  await waitFor("all to strand", () => strandedPods(cluster).length === names.length);
+
+  const began = Date.now();
+  await cluster.startSlotkeeper();
+  const runs = () => cluster.workloads().filter(isRunning).length === names.length;
+  await waitFor("all to run", runs, began + 180_000 - Date.now());
+  console.log(
+    `Healed ${names.length} pods by ${cluster.lostPods.size} moves in ${Math.round((Date.now() - began) / 1000)} s`,
+  );
+  expect(cluster.lostPods.size).toBe(names.length / 2);
 });

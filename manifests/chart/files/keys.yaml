@@ -11,6 +11,7 @@ taints:
   - status-taint.cluster-autoscaler.kubernetes.io/slotkeeper-no-addresses
 limitPrefix: volume-limit.slotkeeper.io/
 limitsCopy: slotkeeper.io/volume-limits
+shortage: slotkeeper.io/out-of-addresses
 hold: slotkeeper.io/holds-node
 doNotDisrupt: karpenter.sh/do-not-disrupt
 forecast: slotkeeper.io/forecast

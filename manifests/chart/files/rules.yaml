@@ -36,17 +36,19 @@ rules:
         for: limit
         verb: patch
         when: enforced
-        unlessOff: volumeLimits
+        unlessOff:
+          - volumeLimits
       - resource: nodes
         for: limit
         verb: patch
         when: enforced
-        unlessOff: volumeLimits
+        unlessOff:
+          - volumeLimits
       - for: eviction
-        resource: pods/eviction
-        verb: create
+        resource: pods
+        verb: delete
         when: enforced
-        setting:
+        unlessOff:
           - stranded
           - evict
     reads:
@@ -164,12 +166,16 @@ rules:
         verb: patch
         when: enforced
       - for: eviction
-        resource: pods/eviction
-        verb: create
+        resource: pods
+        verb: delete
         when: enforced
-        setting:
+        unlessOff:
           - stranded
           - evict
+      - for: taint
+        resource: events
+        verb: list
+        when: enforced
     reads:
       - group: ""
         resource: pods

@@ -23,8 +23,8 @@ configurations:
               - pods
             scope: Namespaced
         matchConditions:
-          - name: has-storage
-            expression: has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi)) || has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority < 2000000000
+          - name: can-be-steered
+            expression: '!has(object.spec.nodeName) && !(has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o, o.kind == "DaemonSet")) || has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral) || has(v.csi)) || has(object.spec.hostNetwork) && object.spec.hostNetwork && has(object.spec.priority) && object.spec.priority < 2000000000'
         reinvocationPolicy: IfNeeded
         sideEffects: NoneOnDryRun
         namespaceSelector:
@@ -149,6 +149,33 @@ configurations:
           - name: selects-a-node
             expression: (has(object.metadata.annotations) && "volume.kubernetes.io/selected-node" in object.metadata.annotations) && !(has(oldObject.metadata.annotations) && "volume.kubernetes.io/selected-node" in oldObject.metadata.annotations)
         sideEffects: NoneOnDryRun
+        namespaceSelector:
+          matchExpressions:
+            - key: kubernetes.io/metadata.name
+              operator: NotIn
+              values:
+                - slotkeeper
+        admissionReviewVersions:
+          - v1
+        failurePolicy: Ignore
+        timeoutSeconds: 2
+      - name: daemonsets.slotkeeper.io
+        clientConfig:
+          service:
+            name: slotkeeper
+            path: /validate
+        rules:
+          - apiGroups:
+              - apps
+            apiVersions:
+              - v1
+            operations:
+              - CREATE
+              - UPDATE
+            resources:
+              - daemonsets
+            scope: Namespaced
+        sideEffects: None
         namespaceSelector:
           matchExpressions:
             - key: kubernetes.io/metadata.name

@@ -65,6 +65,11 @@ labels:
     {{- if eq $mode "enforce" }}{{ $_ := set $config.rules $rule "warn" }}{{ end }}
   {{- end }}
 {{- end }}
+{{- /* Without the policies, the right to delete a pod that never started would be the right to delete any. */}}
+{{- if not (include "slotkeeper.confined" .) }}
+  {{- $stranded := $config.stranded | default dict }}
+  {{- if not (hasKey $stranded "evict") }}{{ $_ := set $config "stranded" (set $stranded "evict" false) }}{{ end }}
+{{- end }}
 {{- toYaml $config }}
 {{- end }}
 

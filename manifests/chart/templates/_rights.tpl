@@ -8,7 +8,9 @@
   {{- range .rights }}
     {{- $setting := $config }}
     {{- range .setting }}{{ $setting = get ($setting | default dict) . }}{{ end }}
-    {{- $isOff := eq (toString (get $config (.unlessOff | default ""))) "false" }}
+    {{- $switch := $config }}
+    {{- range .unlessOff }}{{ $switch = get ($switch | default dict) . }}{{ end }}
+    {{- $isOff := eq (toString $switch) "false" }}
     {{- if and (get $is .when) (or (not .setting) $setting) (not $isOff) }}{{ $used = append $used . }}{{ end }}
   {{- end }}
 {{- end }}

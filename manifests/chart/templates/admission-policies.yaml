@@ -59,9 +59,10 @@
     - expression: >-
         (variables.annotationsSet + variables.annotationsRemoved).all(k,
         k == {{ quote $keys.limitsCopy }} && (variables.isServer || k in variables.annotationsRemoved) ||
+        k == {{ quote $keys.shortage }} && ("taint" in variables.writes || k in variables.annotationsRemoved) ||
         k in [{{ $hold }}, {{ $keep }}] && (variables.holds || variables.letsGo))
       reason: Forbidden
-      message: slotkeeper may change no annotation of a node but its own hold and limits, and set a hold only while a rule is enforced
+      message: slotkeeper may change no annotation of a node but its own hold and records, and set a hold only while a rule is enforced
     - expression: >-
         variables.taints.filter(t, !(t.key in {{ $taints }})) == variables.taintsWere.filter(t, !(t.key in {{ $taints }}))
       reason: Forbidden
@@ -108,14 +109,30 @@
       message: slotkeeper must record a driver's own count and stay within it, and may lower a count only while it sets limits
 
 {{- /* A forecast pod never runs, so it does not matter what else it holds, or what a sidecar injector adds. */}}
-{{- include "slotkeeper.policy" (dict "chart" . "name" "forecasts" "ownNamespace" true "operations" (list "CREATE" "DELETE") "resources" (list "pods")) }}
+{{- include "slotkeeper.policy" (dict "chart" . "name" "forecasts" "ownNamespace" true "operations" (list "CREATE") "resources" (list "pods")) }}
     {{- $isForecast := printf `%q in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == %q && !has(variables.pod.spec.nodeName)` $keys.forecast $keys.noScheduler }}
     - name: pod
-      expression: 'request.operation == "CREATE" ? object : oldObject'
+      expression: object
   validations:
     - expression: {{ quote $isForecast }}
       reason: Forbidden
-      message: slotkeeper may create and delete no pod but a forecast
+      message: slotkeeper may create no pod but a forecast
+
+{{- include "slotkeeper.policy" (dict "chart" . "name" "deletions" "operations" (list "DELETE") "resources" (list "pods")) }}
+    - name: pod
+      expression: oldObject
+    - name: hasStarted
+      expression: >-
+        oldObject.status.?phase.orValue("") != "Pending" ||
+        (oldObject.status.?initContainerStatuses.orValue([]) + oldObject.status.?containerStatuses.orValue([])).exists(c,
+        c.?state.?running.hasValue() || c.?state.?terminated.hasValue() || c.?lastState.?terminated.hasValue())
+  validations:
+    - expression: >-
+        request.namespace == {{ quote .Release.Namespace }} && {{ $isForecast }} ||
+        "eviction" in variables.writes && !variables.hasStarted &&
+        oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))
+      reason: Forbidden
+      message: slotkeeper may delete no pod but a forecast, or one that has a controller and has never started
 
 {{- include "slotkeeper.policy" (dict "chart" . "name" "forecast-status" "ownNamespace" true "operations" $update "resources" (list "pods/status")) }}
     - name: pod

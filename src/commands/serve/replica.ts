@@ -6,8 +6,10 @@ import { type Clock, SYSTEM_CLOCK } from "../../plumbing/clock.ts";
 import { keptOffReports } from "../../repairs/kept-off.ts";
 import { lostClaims } from "../../repairs/lost-claims.ts";
 import { missingCompanions } from "../../repairs/missing-companions.ts";
+import { moves } from "../../repairs/moves.ts";
+import { shortages } from "../../repairs/shortages.ts";
 import type { RepairOptions } from "../../repairs/stranded.ts";
-import { evictions, strandedReports, unplacedReports } from "../../repairs/stranded.ts";
+import { strandedReports, unplacedReports } from "../../repairs/stranded.ts";
 import { companionSlots } from "../../rules/companion-slots/rule.ts";
 import { lostDisks } from "../../rules/lost-disks/rule.ts";
 import type { Marks } from "../../rules/rule.ts";
@@ -67,7 +69,9 @@ export class Controllers {
       this.#keptOff,
       this.#claims,
       this.#missing,
-      engine.config.stranded.evict ? evictions(options) : undefined,
+      engine.config.stranded.evict ? moves(options) : undefined,
+      // With the rule off it still takes its records off the nodes.
+      shortages(options),
     ];
     const paused = (): boolean => !mayAct() || engine.cluster.staleness() !== undefined;
     const run = (each: Controller | undefined): Reconciler[] =>

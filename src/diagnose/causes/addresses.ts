@@ -2,6 +2,7 @@ import type { Facts } from "../../cluster/facts.ts";
 import { advice, type Finding } from "../../cluster/finding.ts";
 import { addressesOfNode, cniOfNode, type NodeAddresses, typeOfNode } from "../../cluster/pools/cni.ts";
 import { hostNetworkPodsOn } from "../../cluster/pools/templates.ts";
+import { failingNodes } from "../../cluster/shortages.ts";
 import { addressArithmetic, addressCount, type Cni, isNitro, VPC_CNI_DEFAULTS } from "../../ec2/addresses.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { COMPUTE_TYPE, ZONE } from "../../objects/labels.ts";
@@ -101,7 +102,7 @@ export const overstatedAddresses: Cause = {
     const { capacity, addresses } = ledger;
     if (!addresses) return undefined;
     const limit = addresses.count + hostNetworkPodsOn(node, scene);
-    if (capacity.slots <= limit && !isUsedUp(ledger)) return undefined;
+    if (capacity.slots <= limit && (ledger.shortage || !isUsedUp(ledger))) return undefined;
     return {
       message: `The node has fewer addresses than slots. ${bothNumbers(ledger, addresses)}`,
       facts: factsOf(ledger, addresses),
@@ -121,7 +122,7 @@ export const noAddress: Cause = {
     if (!pod.needsAddress || pod.hasAddress) return undefined;
     const ledger = scene.engine.ledgerOf(node);
     const needed = ledger.placed.addresses;
-    const overdrawn = !pod.started && needed > ledger.capacity.addresses && ledger.addresses;
+    const overdrawn = !pod.started && needed > (ledger.addresses?.count ?? Infinity) && ledger.addresses;
     // Where the ledger does not know the node's limit, the kubelet's message may bear a formula out.
     const addresses = overdrawn || (lacksVpcAddress(pod, scene) && usedUp(pod, node, scene));
     if (!addresses) return undefined;
@@ -140,11 +141,12 @@ export const noAddress: Cause = {
 
 /** Nothing in the cluster names a node's subnet, so its zone stands for that. */
 const starvedByZone = once((scene: Scene): ReadonlyMap<string | undefined, readonly Node[]> => {
-  const nodes = nodesOf(scene).filter((node) => {
+  const heardOn = (scene.evidence.hasEvents ? nodesOf(scene) : []).filter((node) => {
     const pod = podsOn(node, scene).find((each) => lacksVpcAddress(each, scene));
     return pod && !usedUp(pod, node, scene);
   });
-  return groupsBy(nodes, ({ labels }) => labels[ZONE]);
+  const recorded = failingNodes(scene).filter(({ shortage }) => shortage);
+  return groupsBy([...new Set([...heardOn, ...recorded])], ({ labels }) => labels[ZONE]);
 });
 
 function subnetsSetIn(node: Node, addresses: NodeAddresses | undefined, scene: Scene): string {
@@ -158,8 +160,12 @@ export const subnetExhausted: Cause = {
   code: "subnet-exhausted",
   title: "The subnet has no address to give",
   rule: "node-addresses",
+  reason: "SubnetExhausted",
   ofBoundPod(pod, node, scene) {
-    if (!lacksVpcAddress(pod, scene)) return undefined;
+    const { shortage, placed } = scene.engine.ledgerOf(node);
+    const isShown =
+      !!shortage && pod.needsAddress && !pod.hasAddress && !pod.started && placed.addresses > shortage.count;
+    if (!isShown && !lacksVpcAddress(pod, scene)) return undefined;
     const zone = node.labels[ZONE];
     const [addresses, inUse] = [layoutsOf(pod, node, scene)[0], connectedOn(node, scene)];
     const { cni } = addresses?.network ?? {};
@@ -183,6 +189,7 @@ export const subnetExhausted: Cause = {
         addresses: addresses?.count,
         takesPrefixes,
         nodes: starved.map(({ name }) => name),
+        ...(isShown && { anotherNodeHelps: true }),
       },
       fixes: [
         {

@@ -27,6 +27,7 @@ import { fitsNoType, typesTooSmall } from "../../sizing/too-small.ts";
 import { exclusionOf } from "../exclusions.ts";
 import { DEADLINE_MS, isExempt, isOwedToOthers, lacking, ROOM_READS, refusal, roomWanted } from "../room.ts";
 import { type Binding, type Context, EVICTING, type PodFinding, type Rule } from "../rule.ts";
+import { warnOfFullNodes } from "./daemons.ts";
 
 function describe(need: Footprint, mounts: readonly Mount[]): string {
   const room = RESOURCE_NAMES.filter((resource) => isScheduled(resource) && need[resource] > 0).map((resource) =>
@@ -112,7 +113,7 @@ export const companionSlots: Rule = {
   name: "companion-slots",
   reads: [...ROOM_READS, "CSINode", "PriorityClass", "ResourceQuota", "NodeClaim"],
   rights: [EVICTING],
-  decides: { pod: steer, binding: guard },
+  decides: { pod: steer, binding: guard, daemonSet: warnOfFullNodes },
   guardsOthers: true,
   marks: { limit: true, marker: ["room"], forecast: true, hold: holdOf },
 };

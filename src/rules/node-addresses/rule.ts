@@ -5,16 +5,21 @@ import { ALLOWED, advice, type Finding, patched, warned } from "../../cluster/fi
 import type { NodeAddresses } from "../../cluster/pools/cni.ts";
 import { classOf } from "../../cluster/pools/pools.ts";
 import { templateOf } from "../../cluster/pools/templates.ts";
+import { closedZones, mayRunIn } from "../../cluster/shortages.ts";
+import type { ResolvedClaim } from "../../cluster/storage/claims.ts";
+import { pinnedNode } from "../../cluster/storage/claims.ts";
 import { addressArithmetic } from "../../ec2/addresses.ts";
 import { launchableTypes } from "../../ec2/requirements.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { amount } from "../../ledger/resources.ts";
 import { versionOfImage } from "../../objects/installation.ts";
 import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
+import type { Shortage } from "../../objects/node.ts";
 import { type Pod, SYSTEM_CRITICAL } from "../../objects/pod.ts";
 import { quote } from "../../plumbing/text.ts";
 import { DEADLINE_MS, isExempt, isOwedToOthers, lacking, ROOM_READS, refusal } from "../room.ts";
 import { type Binding, type Context, EVICTING, type PodFinding, type Rule } from "../rule.ts";
+import { attachmentWarnings } from "./attachments.ts";
 
 function faultyVersion({ view }: Facts): string | undefined {
   return deploymentsOf("karpenter", view)
@@ -45,9 +50,13 @@ function copiedMaxPodsWarnings(nodeClass: NodeClass, pools: readonly NodePool[],
   ];
 }
 
-export function bothNumbers({ capacity }: Ledger, { type, network }: NodeAddresses): string {
-  const real = `${amount("addresses", capacity.addresses)} (${addressArithmetic(type, network)})`;
+export function bothNumbers({ capacity }: Ledger, { type, network, count }: NodeAddresses): string {
+  const real = `${amount("addresses", count)} (${addressArithmetic(type, network)})`;
   return `It advertises ${capacity.slots} pods, and this ${type.name} has ${real}.`;
+}
+
+export function explainShortage({ count }: Shortage): string {
+  return `Its pods got no address after ${count} were in use, so its subnet seems to be full.`;
 }
 
 function guard(binding: Binding, context: Context): readonly Finding[] {
@@ -55,38 +64,58 @@ function guard(binding: Binding, context: Context): readonly Finding[] {
   const { ledger } = binding;
   const short = lacking(binding);
   // On a node that advertises what it has, slots run out with the addresses, and slots are not this rule's to judge.
-  if (!ledger.addresses || !short.includes("addresses") || short.includes("slots")) return ALLOWED;
+  if (!short.includes("addresses") || short.includes("slots")) return ALLOWED;
   if (isExempt(binding, context)) return ALLOWED;
   if (skips(binding.pod, nodeAddresses.name) && !isOwedToOthers(binding, context)) return ALLOWED;
-  return [refusal(binding, context, "addresses", DEADLINE_MS, ` ${bothNumbers(ledger, ledger.addresses)}`)];
+  const why = ledger.shortage
+    ? explainShortage(ledger.shortage)
+    : ledger.addresses && bothNumbers(ledger, ledger.addresses);
+  return [refusal(binding, context, "addresses", DEADLINE_MS, ` ${why}`)];
 }
 
 /** Other pods that need no address are let in once they are Unschedulable. By then this one would have preempted. */
-function letIn({ needsAddress, priority, nodeName }: Pod): readonly PodFinding[] {
-  if (needsAddress || priority >= SYSTEM_CRITICAL || nodeName) return ALLOWED;
-  return [{ ...patched("needs-no-address", "May run on nodes that have no address left."), ignoresTaint: true }];
+function letIn({ priority, nodeName }: Pod): readonly PodFinding[] {
+  if (priority >= SYSTEM_CRITICAL || nodeName) return ALLOWED;
+  return [
+    { ...patched("needs-no-address", "May run on nodes that have no address left."), ignoresTaint: "to-preempt" },
+  ];
 }
 
-export function isUsedUp({ free, queued, onlyDaemons }: Ledger): boolean {
+/** A taint alone would have Karpenter launch more nodes into the same subnet. */
+function avoidFullZones(pod: Pod, context: Context, claims: readonly ResolvedClaim[]): readonly PodFinding[] {
+  const { failing, others } = closedZones(context);
+  const avoided = failing.filter((zone) => zone && mayRunIn(zone, pod, context.view));
+  if (avoided.length === 0 || pinnedNode(pod, claims, context.view)) return ALLOWED;
+  const [zones, facts] = [avoided.map(quote).join(", "), { zones: avoided }];
+  if (!others.some((zone) => mayRunIn(zone, pod, context.view))) {
+    const message = `May run on nodes that have no address left: it is tied to ${zones}, where a new node would have none either.`;
+    return [{ ...patched("tied-to-full-zone", message, { facts }), ignoresTaint: "always" }];
+  }
+  // To meet a preference, Karpenter gives up every required term but the last.
+  if (pod.placement.terms.length > 1) return ALLOWED;
+  const message = `Prefers other zones than ${zones}, where pods get no IP address.`;
+  return [{ ...patched("avoids-full-zones", message, { facts }), avoidedZones: avoided }];
+}
+
+export function isUsedUp({ free, queued, onlyDaemons, shortage }: Ledger): boolean {
   // A taint would keep away a pod that room is kept for; and on a node that its daemons alone fill, it would have the
   // autoscaler launch one such node after another.
-  return free.addresses <= 0 && free.slots > 0 && queued.slots === 0 && !onlyDaemons;
+  return free.addresses <= 0 && free.slots > 0 && queued.slots === 0 && (!onlyDaemons || !!shortage);
 }
 
 export const nodeAddresses: Rule = {
   name: "node-addresses",
   reads: [...ROOM_READS, "NodeClaim", "CiliumConfig"],
-  rights: [EVICTING],
+  rights: [EVICTING, { for: "taint", resource: "events", verb: "list", when: "enforced" }],
   decides: {
-    pod: letIn,
+    pod: (pod, context, claims) => (pod.needsAddress ? avoidFullZones(pod, context, claims) : letIn(pod)),
     binding: guard,
     nodeClass: ({ object }, facts) =>
       copiedMaxPodsWarnings(object, [...facts.view.find("poolsByClass", object.name)], facts),
     nodePool: ({ object }, facts) => {
       const nodeClass = classOf(object, facts);
-      return nodeClass
-        ? copiedMaxPodsWarnings(nodeClass, [object], facts).map((each) => ({ ...each, path: [] }))
-        : ALLOWED;
+      const copied = nodeClass ? copiedMaxPodsWarnings(nodeClass, [object], facts) : ALLOWED;
+      return [...copied.map((each) => ({ ...each, path: [] })), ...attachmentWarnings(object, facts)];
     },
   },
   guardsOthers: true,

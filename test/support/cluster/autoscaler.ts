@@ -127,17 +127,18 @@ export class StandInAutoscaler implements Autoscaler {
     const drafts: Draft[] = [];
     const expected = new Map<string, string>();
     const planned = (): V1Pod[] => [...hosts, ...drafts].flatMap(({ pods }) => pods);
+    const place = (pod: V1Pod): boolean => {
+      const host = hosts.find(({ shape, pods }) => fits(this.#world, pod, shape, pods));
+      host?.pods.push(pod);
+      if (host) expected.set(keyOf(pod), host.name);
+      if (host || drafts.some((draft) => this.#join(draft, pod))) return true;
+      const draft = { types: this.#types, pods: [] };
+      return this.#join(draft, pod) && drafts.push(draft) > 0;
+    };
     // A forecast waits for its workload to be planned.
     for (const pod of pending.toSorted((a, b) => Number(isForecast(a)) - Number(isForecast(b)))) {
       if (isForecast(pod) && !hasWorkloadAmong(pod, planned())) continue;
-      const host = hosts.find(({ shape, pods }) => fits(this.#world, pod, shape, pods));
-      if (host) {
-        host.pods.push(pod);
-        expected.set(keyOf(pod), host.name);
-      } else if (!drafts.some((draft) => this.#join(draft, pod))) {
-        const draft = { types: this.#types, pods: [] };
-        if (this.#join(draft, pod)) drafts.push(draft);
-      }
+      relaxationsOf(pod).some(place);
     }
     this.expected = expected;
 
@@ -194,6 +195,20 @@ export class StandInAutoscaler implements Autoscaler {
       else if (Date.now() >= launch.at + this.#bootMs) await this.#kubelets.register(launch.type, launch.name);
     }
   }
+}
+
+/** Karpenter first takes a preferred node affinity for a required one. */
+function relaxationsOf(pod: V1Pod): V1Pod[] {
+  const { affinity } = pod.spec ?? {};
+  const preferred = affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution?.[0]?.preference;
+  if (!preferred) return [pod];
+  const terms = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [{}];
+  const nodeSelectorTerms = terms.map((term) => ({
+    ...term,
+    matchExpressions: [...(term.matchExpressions ?? []), ...(preferred.matchExpressions ?? [])],
+  }));
+  const nodeAffinity = { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } };
+  return [{ ...pod, spec: { ...pod.spec, affinity: { ...affinity, nodeAffinity } } } as V1Pod, pod];
 }
 
 function hasWorkloadAmong({ spec }: V1Pod, pods: readonly V1Pod[]): boolean {

@@ -1,7 +1,7 @@
 import type { V1CSINode, V1Node, V1Pod } from "@kubernetes/client-node";
 import { objectPath } from "./api.ts";
 import { keyOf } from "./caches.ts";
-import { labelsOf, type NodeType } from "./node-types.ts";
+import { labelsOf, type NodeType, ZONE } from "./node-types.ts";
 import { daemonSetOf, isRunning, isTerminating, podsByNode, shortage, uidOf } from "./pods.ts";
 import { reconcile, type World } from "./stand-in.ts";
 
@@ -29,6 +29,30 @@ function asAllocated(pod: V1Pod): V1Pod {
   return { ...pod, spec: { ...pod.spec, containers } };
 }
 
+/** The patch with which a kubelet reports a pod whose sandbox it has not made. */
+export function withoutSandbox({ metadata, spec, status }: V1Pod): object {
+  const state = { waiting: { reason: "ContainerCreating" } };
+  const containerStatuses = spec?.containers.map(({ name, image }) => ({ name, image, state, ready: false }));
+  const conditions = [...(status?.conditions ?? []), condition("PodReadyToStartContainers", false)];
+  return { metadata: { resourceVersion: metadata?.resourceVersion }, status: { conditions, containerStatuses } };
+}
+
+/** The Event with which a kubelet passes on that the VPC CNI has no address. */
+export function sandboxFailure({ metadata: { name, namespace, uid } = {} }: V1Pod) {
+  return {
+    apiVersion: "v1",
+    kind: "Event",
+    metadata: { name: `${name}.${uid}`, namespace },
+    involvedObject: { kind: "Pod", name, namespace, uid },
+    type: "Warning",
+    reason: "FailedCreatePodSandBox",
+    message:
+      'Failed to create pod sandbox: plugin type="aws-cni" failed (add): add cmd: failed to assign an IP address to container',
+    source: { component: "kubelet" },
+    lastTimestamp: new Date().toISOString(),
+  };
+}
+
 /** Plays the kubelet of every node. */
 export class Kubelets {
   /** A pod stays Pending until all of these pass. */
@@ -39,7 +63,10 @@ export class Kubelets {
   readonly readyGates: ReadyGate[] = [];
   /** The CSI drivers that a node has registered by the time it appears. */
   driversAtBoot: readonly string[] = ["s3.csi.aws.com"];
+  /** The zones whose subnets have no address left to give. */
+  readonly fullZones = new Set<string>();
   readonly #world: World;
+  readonly #failed = new Set<string>();
   readonly #booting = new Set<string>();
   readonly #admitted = new Set<string>();
   readonly #reported = new Set<string>();
@@ -158,10 +185,26 @@ export class Kubelets {
       this.#admitted.add(uidOf(pod));
     }
     if (!this.startGates.every((gate) => gate(pod, onNode, node))) return;
+    if (!pod.spec?.hostNetwork && this.fullZones.has(node.metadata?.labels?.[ZONE] ?? ""))
+      return this.#failSandbox(pod);
     const network = this.#connect(pod, onNode, node);
     if (!network) return;
     const conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"].map((type) => condition(type, true));
-    await this.#report(pod, { phase: "Running", startTime: new Date().toISOString(), conditions, ...network });
+    const cleared = this.#failed.has(uidOf(pod)) && { containerStatuses: null };
+    await this.#report(pod, {
+      phase: "Running",
+      startTime: new Date().toISOString(),
+      conditions,
+      ...network,
+      ...cleared,
+    });
+  }
+
+  async #failSandbox(pod: V1Pod): Promise<void> {
+    if (this.#failed.has(uidOf(pod))) return;
+    await this.#world.api.patch(pod, withoutSandbox(pod), "status");
+    await this.#world.api.create(sandboxFailure(pod));
+    this.#failed.add(uidOf(pod));
   }
 
   /** The pod's address, as part of its status. Undefined while the node has none left. */

@@ -8,7 +8,7 @@ import { Cache, keyOf } from "./caches.ts";
 import type { ControlPlane } from "./control-plane.ts";
 import { crd, installKarpenterCrds } from "./karpenter.ts";
 import type { Kubelets } from "./kubelets.ts";
-import { INSTANCE_TYPE, NODE_POOL, type NodeType } from "./node-types.ts";
+import { INSTANCE_TYPE, NODE_POOL, type NodeType, ZONE } from "./node-types.ts";
 import { KARPENTER_ROUND_MS } from "./peers.ts";
 import { isUnschedulable, thousandths } from "./pods.ts";
 import { freePort } from "./processes.ts";
@@ -25,8 +25,11 @@ interface Reported extends Ref {
   readonly status?: { readonly providerID?: string; readonly conditions?: { type: string; status: string }[] };
 }
 
+const zoneOf = (labels: NodeType["labels"]): string => labels?.[ZONE] ?? "a";
+
 /** The kwok provider keeps 100m and 10Mi of each type for the kubelet. */
-function kwokType({ name, price, allocatable }: NodeType): object {
+function kwokType(inZones: readonly NodeType[]): object {
+  const [{ name, allocatable }] = inZones as [NodeType];
   return {
     name,
     architecture: "amd64",
@@ -36,18 +39,16 @@ function kwokType({ name, price, allocatable }: NodeType): object {
       cpu: `${thousandths(allocatable.cpu) + 100}m`,
       memory: `${thousandths(allocatable.memory) / 1000 + 10 * 2 ** 20}`,
     },
-    offerings: [
-      {
-        Price: price,
-        Requirements: [ON_DEMAND, only("topology.kubernetes.io/zone", "a")],
-      },
-    ],
+    offerings: inZones.map((each) => ({
+      Price: each.price,
+      Requirements: [ON_DEMAND, only(ZONE, zoneOf(each.labels))],
+    })),
   };
 }
 
 /** The CRDs here have no defaults, so this states Karpenter's. */
 function kwokPool({ types: [type], consolidates }: AutoscalerOptions): Manifest {
-  const { [NODE_POOL]: _, ...labels } = type?.labels ?? {};
+  const { [NODE_POOL]: _, [ZONE]: __, ...labels } = type?.labels ?? {};
   const nodeClassRef = { group: "karpenter.kwok.sh", kind: "KWOKNodeClass", name: "kwok" };
   return {
     apiVersion: "karpenter.sh/v1",
@@ -96,7 +97,9 @@ export async function startKarpenter(
   await api.create(pool);
 
   const typeOf = ({ metadata }: Reported): NodeType | undefined =>
-    types.find(({ name }) => name === metadata?.labels?.[INSTANCE_TYPE]);
+    types.find(
+      ({ name, labels }) => name === metadata?.labels?.[INSTANCE_TYPE] && zoneOf(labels) === zoneOf(metadata.labels),
+    );
   const launches: Launch[] = [];
   const claims = new Cache<Reported>("karpenter.sh/v1", "NodeClaim");
   claims.listen((claim) => {
@@ -119,7 +122,12 @@ export async function startKarpenter(
   });
 
   const typesFile = join(plane.folder, "instance-types.json");
-  writeFileSync(typesFile, JSON.stringify(types.map(kwokType)));
+  writeFileSync(
+    typesFile,
+    JSON.stringify(
+      [...new Set(types.map(({ name }) => name))].map((name) => kwokType(types.filter((each) => each.name === name))),
+    ),
+  );
   const service = plane.startPeer("karpenter", binary, [
     "--disable-leader-election",
     `--instance-types-file-path=${typesFile}`,

@@ -62,6 +62,8 @@ export interface Plan {
   readonly nodes: readonly { readonly pool: string; readonly type: TypeName; readonly zone: string }[];
   readonly daemons: readonly Daemon[];
   readonly workloads: readonly Workload[];
+  /** The zones whose subnets have no address to give. */
+  readonly fullZones?: readonly string[];
   /** When slotkeeper is killed, counted from the start of a step or from the rest that follows it. */
   readonly kill?: { readonly step: Step; readonly from: "start" | "rest"; readonly afterMs: number };
 }
@@ -128,8 +130,8 @@ function drawWorkload(dice: Dice, index: number, { grows, pools }: Pick<Plan, "g
 }
 
 /** Carved disks have dice of their own, so that the rest of a seed's cluster does not depend on them. */
-export function mixedPlan(seed: number): Plan {
-  const [plan, dice] = [drawPlan(new Dice(seed)), new Dice(-seed)];
+export function mixedPlan(seed: number, mayGrow = true): Plan {
+  const [plan, dice] = [drawPlan(new Dice(seed), mayGrow), new Dice(-seed)];
   const workloads = plan.workloads.map((workload): Workload => {
     const carved = dice.maybe(workload.disk ? 50 : workload.replicas <= 4 ? 25 : 0, dice.oneOf([15, 40, 40, 70]));
     return carved ? { ...workload, disk: workload.disk ?? dice.oneOf(["claim", "ephemeral"]), carved } : workload;
@@ -137,8 +139,8 @@ export function mixedPlan(seed: number): Plan {
   return { ...plan, workloads, publishes: dice.oneOf(["capacity", "capacity", "annotation", "nothing"]) };
 }
 
-function drawPlan(dice: Dice): Omit<Plan, "publishes"> {
-  const grows = dice.percent(50);
+function drawPlan(dice: Dice, mayGrow: boolean): Omit<Plan, "publishes"> {
+  const grows = dice.percent(50) && mayGrow;
   const pools = ["general", ...(dice.percent(30) ? ["batch"] : [])].map((name) => drawPool(dice, name));
   const nodes = Array.from({ length: grows ? dice.between(0, 2) : dice.between(2, 3) }, (_, index) => {
     const pool = dice.oneOf(pools);

@@ -7,7 +7,7 @@ import type { Cluster } from "../cluster/cluster.ts";
 import { isMountPod, playJuiceFs } from "../cluster/juicefs.ts";
 import { installKarpenterCrds, nodeClass, nodePool } from "../cluster/karpenter.ts";
 import { provisionLocalVolumes } from "../cluster/local-volumes.ts";
-import { awsNode, createNamespace, priorityClass } from "../cluster/manifests.ts";
+import { awsNode, createNamespace, pod, priorityClass } from "../cluster/manifests.ts";
 import { daemonSetOf, isFinished, isForecast, nodeOf, shortage, uidOf } from "../cluster/pods.ts";
 import { reconcile } from "../cluster/stand-in.ts";
 import { productCli } from "../cluster/vitest.ts";
@@ -55,6 +55,7 @@ function retryMounts(cluster: Cluster): void {
 /** The pools are older than slotkeeper, which would deny one that overstates maxPods. */
 async function setUp(cluster: Cluster, plan: Plan, mechanism?: Mechanism): Promise<Run> {
   const { api, kubelets, volumes } = cluster;
+  for (const zone of plan.fullZones ?? []) kubelets.fullZones.add(zone);
   playJuiceFs(cluster);
   retryMounts(cluster);
   await Promise.all([
@@ -85,7 +86,8 @@ async function setUp(cluster: Cluster, plan: Plan, mechanism?: Mechanism): Promi
     const args = [productCli(), "watchdog", "--kubeconfig", cluster.plane.kubeconfig, "--namespace", "default"];
     cluster.plane.startPeer("watchdog", process.execPath, args);
   }
-  if (mechanism) await cluster.startSlotkeeper({ config: { launchAhead: plan.launchAhead } });
+  const stranded = plan.fullZones && { afterSeconds: 8, evictionsPerMinute: 60 };
+  if (mechanism) await cluster.startSlotkeeper({ config: { launchAhead: plan.launchAhead, stranded } });
   const claims = plan.workloads.flatMap(mountManifests).filter(({ kind }) => kind === "PersistentVolumeClaim");
   await waitFor("the claims", () => claims.every((each) => cluster.claims.get(keyOf(each))?.status?.phase === "Bound"));
   const autoscaler = plan.grows ? await cluster.startAutoscaler({ types: launchableTypes(plan) }) : undefined;
@@ -129,6 +131,12 @@ async function churn(run: Run, { churned }: Losses): Promise<void> {
   await Promise.all([...run.replicas.keys()].map(change));
 }
 
+/** A pod that starts on each node shows that at once. Without one, the marks would stand for their pause. */
+async function refillSubnets({ api, kubelets, nodes }: Cluster): Promise<void> {
+  kubelets.fullZones.clear();
+  await api.createAll(nodes.all().map((node) => pod(`after-${keyOf(node)}`, { spec: { nodeName: keyOf(node) } })));
+}
+
 /** Leaves only daemons, on nodes with room and free disks. That warrants no mark at all. */
 async function marksAfterRemoval({ cluster, plan }: Run, { churned }: Losses): Promise<string[]> {
   const { api, pods, claims, volumes } = cluster;
@@ -143,6 +151,7 @@ async function marksAfterRemoval({ cluster, plan }: Run, { churned }: Losses): P
     const podsLeft = pods.all().some((pod) => !daemonSetOf(pod) && !isForecast(pod));
     return !podsLeft && claims.all().length === 0 && volumes.all().every(({ spec }) => !spec?.claimRef);
   });
+  if (plan.fullZones) await refillSubnets(cluster);
   const deadline = Date.now() + PATIENCE_MS;
   await waitFor("the marks to go", () => marksIn(cluster).length === 0 || Date.now() > deadline);
   return marksIn(cluster).map((mark) => `${mark} has outlived its cause.`);

@@ -17,7 +17,7 @@ import {
 import { waitFor } from "../cluster/wait.ts";
 import { wouldDeschedule } from "./descheduler.ts";
 import { marksIn } from "./marks.ts";
-import { LOCAL, workloadOf } from "./objects.ts";
+import { LOCAL, TOPOLOGY, workloadOf } from "./objects.ts";
 import type { Plan, Workload } from "./plan.ts";
 import { Room } from "./room.ts";
 
@@ -123,6 +123,21 @@ function keptFromRoom(run: Run, room: Room): string[] {
   return [...workloads, ...daemons];
 }
 
+/** The pods that stay in a zone without addresses, although they are free to go and another node has room. */
+function leftInFullZone(run: Run, room: Room): string[] {
+  if (run.slotkeeper !== "serving" || !run.plan.fullZones) return [];
+  const isFree = ({ hostNetwork, spread }: Workload): boolean => !hostNetwork && !spread?.required;
+  return run.plan.workloads.filter(isFree).flatMap((workload) =>
+    podsOf(run, workload).flatMap((pod) => {
+      const zone = run.cluster.nodes.get(nodeOf(pod) ?? "")?.metadata?.labels?.[TOPOLOGY.zone] ?? "";
+      const place = run.plan.fullZones?.includes(zone) && room.hosts.find((host) => room.runs(pod, host));
+      return place
+        ? `${keyOf(pod)} stays on ${nodeOf(pod)} without an address, though it could run on ${place.name}.`
+        : [];
+    }),
+  );
+}
+
 /** The pods that a required spread bars from room, because a sibling is kept from a node where it would strand. */
 function heldBySpread(run: Run, room: Room): string[] {
   return run.plan.workloads.flatMap((workload) => {
@@ -186,7 +201,7 @@ export async function comeToRest(run: Run): Promise<string[]> {
       const room = new Room(cluster, plan);
       const harms = run.slotkeeper === "killed" ? [] : [...keptFromRoom(run, room), ...wouldDeschedule(cluster)];
       const held = heldBySpread(run, room);
-      const amiss = [...unfinished(run, room), ...harms, ...held];
+      const amiss = [...unfinished(run, room), ...harms, ...held, ...leftInFullZone(run, room)];
       if (Date.now() >= began + STEP_MS) return [`It does not come to rest, after ${launches} launches.`, ...amiss];
       if (Date.now() > last.at + PATIENCE_MS / 2 && swept !== last) {
         swept = last;

@@ -52,7 +52,11 @@ export class Room {
     if (!this.#fitsUnspread(pod, host)) return false;
     const present = host.pods.reduce((pods, each) => this.#withCompanions(each, { ...host, pods }), host.pods);
     const all = this.#withCompanions(pod, { ...host, pods: [...present, pod] });
-    return !shortage(all, host.shape.allocatable) && this.#addressesLeft(host, all) >= 0;
+    const takesAddress = all.slice(present.length).some(({ spec }) => !spec?.hostNetwork);
+    return (
+      !shortage(all, host.shape.allocatable) &&
+      (this.#addressesLeft(host, all) >= 0 || (!takesAddress && this.#mounts(pod).length === 0))
+    );
   }
 
   /** The node once the scheduler has preempted there: it spares whom it can, from the highest priority down. */
@@ -174,6 +178,9 @@ export class Room {
   }
 
   #addressesLeft({ shape }: Host, pods: readonly V1Pod[]): number {
-    return addressesOf(shape.labels[INSTANCE_TYPE]) - pods.filter(({ spec }) => !spec?.hostNetwork).length;
+    const isFull = this.#cluster.kubelets.fullZones.has(shape.labels[TOPOLOGY.zone] ?? "");
+    return (
+      (isFull ? 0 : addressesOf(shape.labels[INSTANCE_TYPE])) - pods.filter(({ spec }) => !spec?.hostNetwork).length
+    );
   }
 }
