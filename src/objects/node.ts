@@ -73,7 +73,7 @@ export interface CsiNode extends field.Meta {
 const driver = z.object({ name: z.string(), allocatable: z.object({ count: z.number().nullish() }).nullish() });
 
 const ofCount = z.object({ "f:allocatable": z.object({ "f:count": z.object({}).optional() }).optional() });
-const ofSpec = z.object({ "f:drivers": z.record(z.string(), ofCount).optional() });
+const ofSpec = z.object({ "f:drivers": z.record(z.string(), ofCount.catch({})).optional() });
 const manager = z.object({
   manager: z.string().optional(),
   fieldsV1: z.object({ "f:spec": ofSpec.optional() }).optional(),

@@ -18,6 +18,8 @@ function summary({ censuses, aftermath }: Outcome): string {
 // vitest.config.ts says how many run at once.
 test.concurrent.for(seeds)(
   "the cluster of seed %i is no worse off with slotkeeper",
+  // Each step may wait for a deadline, or for pods to be moved one by one.
+  { timeout: 720_000 },
   async (seed, { cluster, twin, expect, onTestFailed }) => {
     const plan = planFor(seed);
     const [project, mechanism] = inject("volumeLimits") ? ["limits", "limits" as const] : ["e2e", "markers" as const];

@@ -31,7 +31,9 @@ export function controlled(manifests, config = {}, fails = (_call) => false, opt
     [],
   ];
   const pathTo = (kind, namespace, name) =>
-    objectPath(kind === "ConfigMap" ? "AutoscalerStatus" : kind, { namespace: namespace ?? "", name });
+    kind === "Event"
+      ? name
+      : objectPath(kind === "ConfigMap" ? "AutoscalerStatus" : kind, { namespace: namespace ?? "", name });
   const watched = kindsRead(configSchema.parse(config));
   let version = 0;
 
@@ -50,10 +52,12 @@ export function controlled(manifests, config = {}, fails = (_call) => false, opt
   }
 
   async function call(method, url, { body } = {}) {
-    const path = url.replace(/\/(status|eviction)$/, "");
+    const path = url.replace(/\/status$/, "");
     const present = objects.get(path);
     calls.push({ method, path: url, body });
     if (fails(calls.at(-1))) throw new ApiError(403, "refused");
+    const about = /involvedObject\.uid%3D([^%]+)/.exec(url)?.[1];
+    if (about) return { items: [...objects.values()].filter(({ involvedObject }) => involvedObject?.uid === about) };
     if (path.endsWith("/events")) return events.push({ at: clock.now(), ...body });
     if (method === "GET") return present ?? { items: [] };
     if (method === "POST" && path.endsWith("/pods")) {

@@ -74,7 +74,7 @@ describe("a disk that is lost", () => {
   });
 });
 
-test("a stranded pod is reported after a minute, and evicted only if the config asks", async () => {
+test("a stranded pod is reported after a minute, and moved unless the config says not to", async () => {
   const late = w.pod("late", { on: "n", phase: "Pending", metadata: w.ownedBy("ReplicaSet", "web") });
   const [reporting, evicting] = [false, true].map((evict) => controlled([full, late], { stranded: { evict } }));
   const reasons = ({ events }) =>

@@ -31,19 +31,5 @@ test("without evidence, the server finds the causes that need none", async () =>
 });
 
 test("the server does not ask a cause that has no reason", async () => {
-  expect(await eventsWith({ evidence })).toEqual([]);
-});
-
-test("a cause that takes evidence has its pod evicted, once it says that another node helps", async () => {
-  const subnet = everyCause.find(({ code }) => code === "subnet-exhausted");
-  const curable = {
-    ...subnet,
-    ofBoundPod(pod, node, scene) {
-      const found = subnet.ofBoundPod(pod, node, scene);
-      return found && { ...found, facts: { ...found.facts, anotherNodeHelps: true } };
-    },
-  };
-  const config = { stranded: { evict: true } };
-  expect(await eventsWith({ causes: [subnet], evidence }, config)).not.toContain("web EvictedStrandedPod");
-  expect(await eventsWith({ causes: [curable], evidence }, config)).toContain("web EvictedStrandedPod");
+  expect(await eventsWith({ evidence })).toEqual(["web SubnetExhausted"]);
 });

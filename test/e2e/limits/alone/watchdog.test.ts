@@ -147,7 +147,7 @@ test("a server that crashes soon after each start keeps no mark standing", async
     for (const pauseMs of [0, 10_000, 20_000]) {
       await sleep(pauseMs);
       const again = start(cluster, [...args, "--kubeconfig", kubeconfig]);
-      await again.until("listen", () => again.tail().includes("listening"));
+      await again.until("listen", async () => again.tail().includes("listening"));
       await again.stop("SIGKILL");
     }
   })();
