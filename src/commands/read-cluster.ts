@@ -1,5 +1,6 @@
-import { Api, hasStatus } from "../kube/api.ts";
+import { type Api, hasStatus } from "../kube/api.ts";
 import { loadCredentials } from "../kube/credentials.ts";
+import { PatientApi } from "../kube/patient-api.ts";
 import { type LeftOut, Reflector } from "../kube/reflector.ts";
 import { KINDS, type Kind } from "../objects/kinds.ts";
 import { firstMessageOf, InputError, isInternal } from "../plumbing/errors.ts";
@@ -42,6 +43,6 @@ export async function listCluster(api: Api, kinds: readonly Kind[]): Promise<Sna
 }
 
 export async function readCluster({ kubeconfig, kinds }: ReadOptions): Promise<Snapshot> {
-  const api = new Api(await loadCredentials(kubeconfig));
+  const api = new PatientApi(await loadCredentials(kubeconfig));
   return listCluster(api, kinds).finally(() => api.close());
 }

@@ -29,6 +29,10 @@ export interface Cause {
   readonly reason?: string;
   /** No wait will end it. So it is asked of any pod without a node, and that pod is stuck from the first moment. */
   readonly isFinal?: true;
+  /** It ends by itself, so its pod is never stuck. */
+  readonly isPassing?: true;
+  /** It weighs what the other pods take, and so is not asked where those could not be read. */
+  readonly needsAllPods?: true;
   /** The fact `anotherNodeHelps` lets the pod be evicted, if it has never started. */
   ofBoundPod?(pod: Pod, node: Node, scene: Scene): Explanation | undefined;
   ofUnplacedPod?(pod: Pod, scene: Scene): Explanation | undefined;
@@ -60,6 +64,19 @@ export function heard(pod: Pod, pattern: RegExp, scene: Scene): RegExpExecArray 
 
 export function podsOn({ name }: Node, { view }: Scene): Pod[] {
   return [...view.find("podsByNode", name)].filter(({ nodeName }) => nodeName);
+}
+
+const takenByOthers = once((node: Node, scene: Scene) => {
+  const taken = new Map<string, number>();
+  for (const pod of podsOn(node, scene))
+    for (const [name, amount = 0] of Object.entries(scene.evidence.asksOf(pod).resources))
+      taken.set(name, (taken.get(name) ?? 0) + amount);
+  return taken;
+});
+
+/** Of a resource other than CPU and memory. */
+export function takenOn(node: Node, resource: string, scene: Scene): number {
+  return takenByOthers(node, scene).get(resource) ?? 0;
 }
 
 /** Of the pod's volumes, one that cannot be reached from the node. */
@@ -109,30 +126,42 @@ export function launcherOf({ labels }: Node, { view }: Facts): string {
 /** Once a pod is bound, these are history. */
 const OF_SCHEDULING = /^(FailedScheduling|Nominated|NotTriggerScaleUp|TriggeredScaleUp|FailedScaleUp)$/;
 
+/** A healthy node warns of these too. */
+const OF_EVERY_BOOT = /^(InvalidDiskCapacity|CgroupV1|PossibleMemoryBackedVolumesOnDisk)$/;
+
 /** Every container says one of these until the pod is set up. */
 const SETTING_UP = /^(ContainerCreating|PodInitializing)$/;
 
+export interface Nomination {
+  readonly nodeClaim?: string;
+  readonly node?: string;
+}
+
 /** Where Karpenter expects the pod to go, if that is the last that it has said. */
-export function nominationOf(pod: Pod, evidence: Evidence): { nodeClaim?: string; node?: string } {
+export function nominationOf(pod: Pod, evidence: Evidence): Nomination {
   const isKarpenters = ({ by, reason }: Event): boolean => reason === "Nominated" || /karpenter|eks-auto-mode/.test(by);
   const last = evidence.eventsOf("Pod", pod).find(isKarpenters);
-  if (pod.nodeName || last?.reason !== "Nominated") return {};
-  const nodeClaim = /\b(?:nodeclaim|machine)\/([^\s,]+)/.exec(last.message)?.[1];
-  const node = /(?:\bnode\/|schedule on (?:node: )?)([^\s,]+)/.exec(last.message)?.[1];
+  return pod.nodeName || last?.reason !== "Nominated" ? {} : nominationIn(last, evidence);
+}
+
+export function nominationIn({ message }: Statement, evidence: Evidence): Nomination {
+  const nodeClaim = /\b(?:nodeclaim|machine)\/([^\s,]+)/.exec(message)?.[1];
+  const node = /(?:\bnode\/|schedule on (?:node: )?)([^\s,/]+)(?:$|[\s,])/.exec(message)?.[1];
   return { nodeClaim, node: node ?? evidence.nodeClaims.get(nodeClaim ?? "")?.nodeName };
 }
 
 /** What the cluster says of a pod that waits: the newest word of each component for each reason, the most telling first. */
 export const saidOf = once((pod: Pod, { view, evidence }: Scene): Statement[] => {
   if (!waits(pod, evidence)) return [];
-  const { unscheduled, containers } = evidence.ofPod(pod);
+  const { unscheduled, containers, rejection } = evidence.ofPod(pod);
+  if (rejection) return [rejection];
   const isOver = ({ by, reason }: Event): boolean =>
     pod.nodeName
       ? OF_SCHEDULING.test(reason) || (pod.hasAddress && reason === "FailedCreatePodSandBox")
       : by === "scheduler" && !!unscheduled?.message;
-  const node = view.get("Node", pod.nodeName ?? "");
+  const { nodeClaim, node: nominated } = nominationOf(pod, evidence);
+  const node = view.get("Node", pod.nodeName ?? nominated ?? "");
   const gated = pod.gates.length > 0 && { by: "scheduler", reason: "SchedulingGated", message: pod.gates.join(", ") };
-  const { nodeClaim } = nominationOf(pod, evidence);
   const unbound = claimsOf(pod, view).flatMap(
     ({ key = "", bound }) => (!bound && view.get("PersistentVolumeClaim", key)) || [],
   );
@@ -144,6 +173,9 @@ export const saidOf = once((pod: Pod, { view, evidence }: Scene): Statement[] =>
     nodeClaim && evidence.nodeClaims.get(nodeClaim)?.unfinished,
     ...unbound.flatMap((claim) => evidence.eventsOf("PersistentVolumeClaim", claim)),
     node && evidence.ofNode(node).notReady,
+    ...(node
+      ? evidence.eventsOf("Node", node).filter(({ at, reason }) => at >= pod.createdAt && !OF_EVERY_BOOT.test(reason))
+      : []),
   ];
   const distinct = new Map<string, Statement>();
   for (const each of all.some(Boolean) ? all : containers) {
@@ -155,7 +187,8 @@ export const saidOf = once((pod: Pod, { view, evidence }: Scene): Statement[] =>
 
 /** Whether some container of the pod should run and does not. A forecast is not meant to. */
 export function waits(pod: Pod, evidence: Evidence): boolean {
-  if (pod.deleting || isTerminal(pod) || FORECAST in pod.labels) return false;
-  const { containers, lacksSandbox } = evidence.ofPod(pod);
+  if (pod.deleting || FORECAST in pod.labels) return false;
+  const { containers, lacksSandbox, rejection } = evidence.ofPod(pod);
+  if (isTerminal(pod)) return rejection !== undefined;
   return pod.phase === "Pending" || containers.length > 0 || lacksSandbox;
 }

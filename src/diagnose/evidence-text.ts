@@ -8,7 +8,7 @@ const QUERY = /(?<=:\/\/[^\s"'?]{1,512}\?)[^\s"']+/g;
 const SETTING =
   /(?<![\w.-])([\w.-]{1,128})(=| = |\\?": ?(?=\\?")|(?<=--[\w-]+|password:) (?!-))(\\".*?\\"|"(?:[^"\\]|\\.)*"|'[^']*'|[^\s"']+)/gi;
 /** What the kubelet, the runtime and gRPC say of a failure in that form. */
-const TELLING = /^(code|desc|err|error|reason|message|msg|container|pod|type|name|volumes)$/i;
+const TELLING = /^(code|desc|err|error|reason|message|msg|container|pod|type|name|volumes|NetworkReady)$/i;
 
 const MOST_NESTED = 4;
 

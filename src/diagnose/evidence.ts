@@ -1,16 +1,15 @@
 import { z } from "zod";
 import type { Manifest } from "../input/manifest.ts";
 import { NAME } from "../kube/installation.ts";
-import { BRANCH_ENI } from "../objects/bounds.ts";
 import * as field from "../objects/fields.ts";
 import { epochMs, keyOf, type Meta, NONE, text } from "../objects/fields.ts";
 import type { Placement, Taint } from "../objects/labels.ts";
+import { BoundedCache } from "../plumbing/cache.ts";
+import type { Asks } from "./asks.ts";
+import { asksSchema, NO_ASKS } from "./asks.ts";
 import { discreet } from "./evidence-text.ts";
 
 export const WINDOWS_ADDRESS = "vpc.amazonaws.com/PrivateIPv4Address";
-
-/** The addresses that the scheduler counts, as extended resources. */
-export type Scheduled = Readonly<Partial<Record<typeof BRANCH_ENI | typeof WINDOWS_ADDRESS, number>>>;
 
 /** What one of the cluster's components has said of an object, in its own words. */
 export interface Statement {
@@ -18,10 +17,6 @@ export interface Statement {
   readonly reason: string;
   readonly message: string;
 }
-
-const scheduled = z
-  .object({ [BRANCH_ENI]: field.units.optional(), [WINDOWS_ADDRESS]: field.units.optional() })
-  .nullish();
 
 function unmet(by: string, all: z.output<typeof field.conditions>, ...types: string[]): Statement | undefined {
   const found = types.flatMap(
@@ -32,16 +27,24 @@ function unmet(by: string, all: z.output<typeof field.conditions>, ...types: str
 
 const waiting = z.object({ reason: text, message: text }).nullish();
 const statuses = z.array(z.object({ state: z.object({ waiting }).nullish() })).nullish();
-const container = z.object({ resources: z.object({ requests: scheduled, limits: scheduled }).nullish() });
+
+/** With these a kubelet turns away a pod that the scheduler has given it. */
+const REJECTED =
+  /^(OutOf.+|VolumeAttachmentLimitExceeded|NodeAffinity|NodePorts|UnexpectedAdmissionError|TopologyAffinityError)$/;
 
 const podEvidence = z
   .object({
-    spec: z.object({ containers: z.array(container).nullish() }),
     status: z
-      .object({ conditions: field.conditions, containerStatuses: statuses, initContainerStatuses: statuses })
+      .object({
+        reason: text,
+        message: text,
+        conditions: field.conditions,
+        containerStatuses: statuses,
+        initContainerStatuses: statuses,
+      })
       .nullish(),
   })
-  .transform(({ spec, status }) => ({
+  .transform(({ status }) => ({
     /** Why it is not scheduled. */
     unscheduled: unmet("scheduler", status?.conditions, "PodScheduled"),
     /** One for each container that waits. */
@@ -60,20 +63,22 @@ const podEvidence = z
     hasSandbox: !!status?.conditions?.some(
       ({ type, status }) => type === "PodReadyToStartContainers" && status === "True",
     ),
-    // The resource controller's webhook adds its resource to one container.
-    asks: Object.assign(
-      {},
-      ...(spec.containers ?? NONE).flatMap(({ resources }) => [resources?.limits, resources?.requests]),
-    ) as Scheduled,
+    isUnready: !!status?.conditions?.some(({ type, status }) => type === "Ready" && status === "False"),
+    rejection: REJECTED.test(status?.reason ?? "")
+      ? { by: "kubelet", reason: status?.reason ?? "", message: discreet("kubelet", status?.message ?? "") }
+      : undefined,
   }));
+
+const memory = z.object({ memory: field.units.optional().catch(undefined) }).nullish();
 
 const nodeEvidence = z
   .object({
-    spec: z.object({ podCIDR: text }).nullish(),
-    status: z.object({ allocatable: scheduled, conditions: field.conditions }).nullish(),
+    spec: z.object({ podCIDR: text, unschedulable: z.boolean().nullish() }).nullish(),
+    status: z.object({ capacity: memory, conditions: field.conditions }).nullish(),
   })
   .transform(({ spec, status }) => ({
-    offers: status?.allocatable ?? {},
+    memory: status?.capacity?.memory,
+    isCordoned: spec?.unschedulable ?? false,
     podRange: spec?.podCIDR ?? undefined,
     notReady: unmet("node", status?.conditions, "Ready"),
   }));
@@ -91,12 +96,14 @@ const nodeClaimEvidence = z
   .object({
     metadata: z.object({ name: z.string() }),
     spec: z.object({ startupTaints: z.array(field.taint).nullish() }).nullish(),
-    status: z.object({ nodeName: text, conditions: field.conditions }).nullish(),
+    status: z.object({ nodeName: text, allocatable: memory, conditions: field.conditions }).nullish(),
   })
   .transform(({ metadata: { name }, spec, status }) => ({
     name,
     nodeName: status?.nodeName ?? undefined,
     startupTaints: spec?.startupTaints ?? NONE,
+    /** The allocatable memory that Karpenter has reckoned with. */
+    memory: status?.allocatable?.memory,
     /** The first step of its launch that is not done. */
     unfinished: unmet(`NodeClaim ${name}`, status?.conditions, "Launched", "Registered", "Initialized"),
   }));
@@ -134,7 +141,8 @@ const eventEvidence = z
     const by = raw.source?.component || raw.reportingComponent || raw.reportingController || "Event";
     return {
       about: `${about.kind} ${keyOf({ namespace: namespace || "", name: about.name })}`,
-      uid: about.uid ?? "",
+      // A kubelet gives its node's name in place of a uid.
+      uid: about.uid === about.name ? "" : (about.uid ?? ""),
       at: epochMs(last ?? raw.eventTime ?? raw.metadata.creationTimestamp),
       // A provisioner adds its pod's name and an id.
       by: by === "default-scheduler" ? "scheduler" : (by.split("_")[0] ?? by),
@@ -145,27 +153,30 @@ const eventEvidence = z
 
 export type Event = NonNullable<z.output<typeof eventEvidence>>;
 
-const READERS = new Map<string, z.ZodType>([
-  ["/Pod", podEvidence],
-  ["/Node", nodeEvidence],
-  ["/PersistentVolume", volumeEvidence],
-  ["karpenter.sh/NodeClaim", nodeClaimEvidence],
-  ["coordination.k8s.io/Lease", leaseEvidence],
-  ["/Event", eventEvidence],
-  ["events.k8s.io/Event", eventEvidence],
+export const ENI_CONFIGS = { group: "crd.k8s.amazonaws.com", version: "v1alpha1", plural: "eniconfigs" };
+
+const READERS = new Map<string, readonly z.ZodType[]>([
+  ["/Pod", [podEvidence, asksSchema]],
+  ["/Node", [nodeEvidence]],
+  ["/PersistentVolume", [volumeEvidence]],
+  ["karpenter.sh/NodeClaim", [nodeClaimEvidence]],
+  ["coordination.k8s.io/Lease", [leaseEvidence]],
+  ["/Event", [eventEvidence]],
+  ["events.k8s.io/Event", [eventEvidence]],
+  [`${ENI_CONFIGS.group}/ENIConfig`, [z.object({})]],
 ]);
 
-/** What takes evidence from an object, if anything does. */
-export function readerOf({ group, kind, name }: Pick<Manifest, "group" | "kind" | "name">): z.ZodType | undefined {
-  return kind === "Lease" && name !== NAME ? undefined : READERS.get(`${group}/${kind}`);
+/** What takes evidence from an object. */
+export function readersOf({ group, kind, name }: Pick<Manifest, "group" | "kind" | "name">): readonly z.ZodType[] {
+  return (kind === "Lease" && name !== NAME ? undefined : READERS.get(`${group}/${kind}`)) ?? NONE;
 }
 
-const SILENT_POD = podEvidence.parse({ spec: {} });
+const SILENT_POD = podEvidence.parse({});
 const SILENT_NODE = nodeEvidence.parse({});
 
 /** Nearly all pods are, and they are not kept. */
-function isSilent({ unscheduled, containers, lacksSandbox, asks }: typeof SILENT_POD): boolean {
-  return !unscheduled && containers.length === 0 && !lacksSandbox && Object.keys(asks).length === 0;
+function isSilent({ unscheduled, containers, lacksSandbox, isUnready, rejection }: typeof SILENT_POD): boolean {
+  return !unscheduled && containers.length === 0 && !lacksSandbox && !isUnready && !rejection;
 }
 
 /** What a cluster shows beyond the view. No rule reads it, so the server's cache does not hold it. */
@@ -175,6 +186,12 @@ export class Evidence {
   /** By node, those that its NodeClaim declares. */
   readonly startupTaints = new Map<string | undefined, readonly Taint[]>();
   readonly leases: z.output<typeof leaseEvidence>[] = [];
+  readonly eniConfigs = new Set<string>();
+  /** The labels of pods that some pod's affinity or spread selects by. */
+  readonly selectedKeys = new Set<string>();
+  readonly #asks = new Map<string, Asks>();
+  /** Replicas ask alike. */
+  readonly #alike = new BoundedCache<Asks>(10_000);
   readonly #pods = new Map<string, typeof SILENT_POD>();
   readonly #nodes = new Map<string, typeof SILENT_NODE>();
   readonly #events = new Map<string, Event[]>();
@@ -189,6 +206,7 @@ export class Evidence {
     };
     switch (`${group}/${kind}`) {
       case "/Pod":
+        keep(asksSchema, (asks) => this.#keepAsks(key, asks));
         return keep(podEvidence, (pod) => isSilent(pod) || this.#pods.set(key, pod));
       case "/Node":
         return keep(nodeEvidence, (node) => this.#nodes.set(key, node));
@@ -201,6 +219,8 @@ export class Evidence {
         });
       case "coordination.k8s.io/Lease":
         return name === NAME && keep(leaseEvidence, (lease) => this.leases.push(lease));
+      case `${ENI_CONFIGS.group}/ENIConfig`:
+        return !!this.eniConfigs.add(name);
       case "/Event":
       case "events.k8s.io/Event":
         return keep(eventEvidence, (event) => {
@@ -209,6 +229,19 @@ export class Evidence {
       default:
         return false;
     }
+  }
+
+  #keepAsks(key: string, asks: Asks): void {
+    this.#asks.set(
+      key,
+      this.#alike.get(JSON.stringify(asks), () => asks),
+    );
+    for (const { selector = NONE } of [...asks.joins, ...asks.avoids, ...asks.spreads])
+      for (const { key } of selector) this.selectedKeys.add(key);
+  }
+
+  asksOf(pod: Meta): Asks {
+    return this.#asks.get(keyOf(pod)) ?? NO_ASKS;
   }
 
   get hasEvents(): boolean {

@@ -9,7 +9,7 @@ import type { Meta } from "../objects/fields.ts";
 import { classNameOf } from "../objects/karpenter.ts";
 import type { Kind } from "../objects/kinds.ts";
 import { NODE_POOL } from "../objects/labels.ts";
-import { isTerminal, type Pod } from "../objects/pod.ts";
+import { isTerminal, type Pod, workloadKeyOf } from "../objects/pod.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { shellWord } from "../plumbing/text.ts";
 import { RULE_NAMES } from "../rules/index.ts";
@@ -18,9 +18,10 @@ import { nodeAddresses } from "../rules/node-addresses/rule.ts";
 import type { Decisions } from "../rules/rule.ts";
 import { STEERING } from "../steering/new-pod.ts";
 import type { Cluster } from "../store/view.ts";
-import { nodesOf, type Scene, saidOf, waits } from "./cause.ts";
-import { CAUSES, causeOf, sceneOf, whyWaiting } from "./causes/index.ts";
-import { noCarrier } from "./causes/own-marks.ts";
+import { nodesOf, once, type Scene, saidOf, waits } from "./cause.ts";
+import { CAUSES, causeOf, sceneOf } from "./causes/index.ts";
+import { unsupportedOn } from "./causes/scheduled-addresses.ts";
+import { rootOf } from "./chain.ts";
 import type { Evidence, Statement } from "./evidence.ts";
 import { isTroubled, type NodeReport, reportOnNode, worstFirst } from "./nodes.ts";
 import { blindRules, notesOn, type Unread } from "./notes.ts";
@@ -66,12 +67,24 @@ function workloadOf({ owner, labels }: Pod): string | null {
   return isDeployments ? `Deployment/${owner.name.slice(0, -suffix.length)}` : `${owner.kind}/${owner.name}`;
 }
 
+const newestOfWorkloads = once(({ view }: Scene) => {
+  const newest = new Map<string, number>();
+  for (const pod of view.list("Pod"))
+    if (pod.owner) newest.set(workloadKeyOf(pod), Math.max(newest.get(workloadKeyOf(pod)) ?? 0, pod.createdAt));
+  return newest;
+});
+
+/** A pod that a kubelet has failed can stay for days after its controller has made another. */
+function isReplaced(pod: Pod, scene: Scene): boolean {
+  return isTerminal(pod) && (newestOfWorkloads(scene).get(workloadKeyOf(pod)) ?? 0) > pod.createdAt;
+}
+
 /** Each of the pods that waits, by name, with its cause where one is found. */
 function waitingPods(pods: readonly Pod[], scene: Scene): Waiting[] {
   const found = pods.flatMap((pod): Waiting | [] => {
-    const isListed = waits(pod, scene.evidence);
+    const isListed = waits(pod, scene.evidence) && !isReplaced(pod, scene);
     const hasLostNode = !!pod.nodeName && !isTerminal(pod) && !scene.view.get("Node", pod.nodeName);
-    const finding = isListed || hasLostNode ? whyWaiting(pod, scene) : undefined;
+    const finding = isListed || hasLostNode ? rootOf(pod, scene) : undefined;
     if (!isListed && !finding) return [];
     const since = pod.boundAt || pod.createdAt;
     const waitedSeconds = since ? Math.max(0, Math.floor((scene.now - since) / 1000)) : null;
@@ -160,7 +173,13 @@ function inContext(finding: Finding, context: string | undefined): Finding {
 export function messagesShown({ cluster, config, evidence }: Examination): Set<string> {
   const scene = sceneOf(new Engine({ steering: STEERING, cluster, config }), CAUSES, evidence);
   const waiting = [...scene.view.list("Pod")].filter((pod) => waits(pod, scene.evidence));
-  return new Set(waiting.flatMap((pod) => saidOf(pod, scene)).map(({ message }) => message));
+  const nominations = waiting.flatMap((pod) =>
+    scene.evidence.eventsOf("Pod", pod).filter(({ reason }) => reason === "Nominated"),
+  );
+  const ofNodes = nodesOf(scene).flatMap((node) => unsupportedOn(node, scene) ?? []);
+  return new Set(
+    [...waiting.flatMap((pod) => saidOf(pod, scene)), ...nominations, ...ofNodes].map(({ message }) => message),
+  );
 }
 
 /** Asks every cause about each node and pod, and the rules about each class and pool. */
@@ -168,8 +187,12 @@ export function examine(examination: Examination): Report {
   const { cluster, config, now, evidence, unread = new Map(), isWanted, strict, context, onProgress } = examination;
   const blind = blindRules(unread);
   const engine = new Engine({ steering: STEERING, cluster, config: enforcing(config, blind), clock: () => now });
-  // A carrier may be among the pods that were not read.
-  const scene = sceneOf(engine, unread.has("pods") ? CAUSES.filter((cause) => cause !== noCarrier) : CAUSES, evidence);
+  const isPartial = unread.has("pods") || unread.has("nodes");
+  const scene = sceneOf(
+    engine,
+    CAUSES.filter(({ needsAllPods }) => !(needsAllPods && isPartial)),
+    evidence,
+  );
   for (const [position, node] of nodesOf(scene).entries()) {
     engine.ledgerOf(node);
     onProgress?.(position + 1);
@@ -177,7 +200,8 @@ export function examine(examination: Examination): Report {
   const { afterSeconds } = config.stranded;
   const isLong = ({ waitedSeconds }: Waiting): boolean => waitedSeconds === null || waitedSeconds >= afterSeconds;
   // Any other lack may be met in a moment, by a new node or a driver that is starting.
-  const isStuck = (each: WaitingPod): boolean => causeOf(each.finding)?.isFinal ?? isLong(each);
+  const isStuck = (each: WaitingPod): boolean =>
+    causeOf(each.finding)?.isFinal ?? (isLong(each) && !causeOf(each.finding)?.isPassing);
 
   const pods = [...scene.view.list("Pod")].filter((pod) => isWanted?.(pod) ?? true);
   const waiting = waitingPods(pods, scene);

@@ -4,10 +4,9 @@ import { type Entry, sum } from "../ledger/resources.ts";
 import { isSupply } from "../ledger/storage.ts";
 import { INSTANCE_TYPE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
-import { isConnected, podsOn, type Scene } from "./cause.ts";
+import { isConnected, podsOn, type Scene, takenOn } from "./cause.ts";
 import { isDeniedAddress } from "./causes/addresses.ts";
 import { problemsOf } from "./causes/index.ts";
-import { takenOn } from "./causes/scheduled-addresses.ts";
 import { WINDOWS_ADDRESS } from "./evidence.ts";
 
 /** `used + owed + kept + free + withoutAddress = total + over`. */
@@ -46,8 +45,8 @@ function addressesLeft(ledger: Ledger, scene: Scene): { left: number; without: n
   const lacking = podsOn(node, scene).filter((pod) => pod.needsAddress && !isConnected(pod, scene));
   const denied = lacking.filter((pod) => isDeniedAddress(pod, scene)).length;
   const without = Math.max(denied, Math.min(lacking.length, placed.addresses - capacity.addresses));
-  const ofWindows =
-    (scene.evidence.ofNode(node).offers[WINDOWS_ADDRESS] ?? Infinity) - takenOn(node, scene)[WINDOWS_ADDRESS];
+  const offered = node.allocatable[WINDOWS_ADDRESS];
+  const ofWindows = offered === undefined ? Infinity : offered - takenOn(node, WINDOWS_ADDRESS, scene);
   const left = Math.min(ofWindows, capacity.addresses - sum([placed, due, daemons, queued]).addresses);
   return { left: denied > 0 ? 0 : Math.max(0, left), without };
 }
@@ -79,7 +78,7 @@ function isWorthShowing(entry: Entry): boolean {
 
 export function reportOnNode(node: Node, stuckPods: number, hasAllPods: boolean, scene: Scene): NodeReport {
   const ledger = scene.engine.ledgerOf(node);
-  const addresses = scene.evidence.ofNode(node).offers[WINDOWS_ADDRESS] ?? ledger.capacity.addresses;
+  const addresses = node.allocatable[WINDOWS_ADDRESS] ?? ledger.capacity.addresses;
   return {
     name: node.name,
     instanceType: node.labels[INSTANCE_TYPE] ?? null,

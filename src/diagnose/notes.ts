@@ -40,7 +40,7 @@ function onRights(unread: Unread): (string | false)[] {
 
 function onAddresses(scene: Scene): (string | false)[] {
   const unchecked = nodesOf(scene).filter(
-    (node) => !scene.engine.ledgerOf(node).addresses && !scene.evidence.ofNode(node).offers[WINDOWS_ADDRESS],
+    (node) => !scene.engine.ledgerOf(node).addresses && !node.allocatable[WINDOWS_ADDRESS],
   );
   const outgrown = unchecked.filter(
     (node) => addressesInUse(node, scene.view) > (addressesOfNode(node, scene)?.count ?? Infinity),
@@ -61,10 +61,15 @@ export function notesOn(scene: Scene, config: Config, unread: Unread): string[] 
     view.source === "files" && unread.size === 0 && !first(view.list(kind));
   const off = RULE_NAMES.filter((name) => modeOf(config, name) === "off");
   const hasClaims = [...view.list("Pod")].some(({ claims }) => claims.length > 0);
+  const withDevices = [...view.find("waitingPods", "unschedulable")].filter(
+    (pod) => scene.evidence.asksOf(pod).claimsDevices,
+  );
   const huge = [...view.list("Pod")].filter(({ excess }) => excess);
   return [
     huge[0] !== undefined &&
       `Past a limit, and so counted by requests alone: ${counted(huge.length, "pod")}, such as ${quote(keyOf(huge[0]))} (${huge[0].excess}).`,
+    withDevices.length > 0 &&
+      `Dynamic resource allocation (DRA) is not modelled, so whether a node has the devices of ${counted(withDevices.length, "waiting pod")} is left to the scheduler's words.`,
     ...onRights(unread),
     ...(off.includes("node-addresses") ? [] : onAddresses(scene)),
     lacks("Pod") && "The snapshot holds no Pod, so every node looks empty.",

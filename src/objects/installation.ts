@@ -8,6 +8,8 @@ export interface CsiDriver extends field.Meta {
   readonly publishesCapacity: boolean;
   /** The kubelet asks it again and again how many volumes a node takes. */
   readonly refreshesCount: boolean;
+  /** The scheduler keeps its pods off the nodes on which it has not registered. */
+  readonly isRequiredOnNode: boolean;
 }
 
 const AUTOSCALERS = ["karpenter", "cluster-autoscaler"] as const;
@@ -41,6 +43,7 @@ export const csiDriverSchema: z.ZodType<CsiDriver> = z
         volumeLifecycleModes: z.array(z.string()).nullish(),
         storageCapacity: z.boolean().nullish(),
         nodeAllocatableUpdatePeriodSeconds: z.number().nullish(),
+        preventPodSchedulingIfMissing: z.boolean().nullish(),
       })
       .nullish(),
   })
@@ -48,6 +51,7 @@ export const csiDriverSchema: z.ZodType<CsiDriver> = z
     ...field.toMeta(metadata, "cluster"),
     publishesCapacity: spec?.storageCapacity ?? false,
     refreshesCount: Boolean(spec?.nodeAllocatableUpdatePeriodSeconds),
+    isRequiredOnNode: spec?.preventPodSchedulingIfMissing ?? false,
     mountsInline: spec?.volumeLifecycleModes?.includes("Ephemeral") ?? false,
   }));
 

@@ -53,6 +53,9 @@ export interface NodeClass extends field.Meta {
   readonly unready: boolean;
   /** An alias brings an image for every type. */
   readonly hasAlias: boolean;
+  /** The bytes of the EBS volume that holds pods' ephemeral storage, and whether a type's NVMe disks do in its place. */
+  readonly scratchBytes: number;
+  readonly usesInstanceStore: boolean;
   /** It maps EBS volumes besides the system's own. */
   readonly hasDataVolumes: boolean;
   /** What each of its images asks of a type, and the zones of its subnets. Undefined until Karpenter reports them. */
@@ -186,12 +189,15 @@ function familyOf(written: string | undefined): AmiFamily {
   return AMI_FAMILIES.find((family) => family.toLowerCase() === name) ?? "Custom";
 }
 
+const ebs = z.object({ volumeSize: field.units.optional().catch(undefined) }).nullish();
+
 const classSpec = z.object({
   amiFamily: text,
   amiSelectorTerms: z.array(z.object({ alias: text })).nullish(),
   kubelet,
   userData: text,
-  blockDeviceMappings: z.array(z.object({ deviceName: text, rootVolume: z.boolean().nullish() })).nullish(),
+  blockDeviceMappings: z.array(z.object({ deviceName: text, rootVolume: z.boolean().nullish(), ebs })).nullish(),
+  instanceStorePolicy: text,
   subnetSelectorTerms: z.array(z.object({ tags: z.record(z.string(), z.unknown()).nullish() })).nullish(),
   networkInterfaces: z.array(z.object({ networkCardIndex: z.number().nullish(), interfaceType: text })).nullish(),
 });
@@ -216,12 +222,24 @@ function hasDataVolumes(spec: z.output<typeof classSpec> | null | undefined): bo
   return !!spec?.blockDeviceMappings?.some((each) => !each.rootVolume && !ofSystem.includes(each.deviceName ?? ""));
 }
 
+function scratchBytesOf(spec: z.output<typeof classSpec> | null | undefined): number {
+  const [family, mappings] = [familyOfClass(spec), spec?.blockDeviceMappings ?? NONE];
+  const device =
+    { Bottlerocket: "/dev/xvdb", Windows: "/dev/sda1", Ubuntu: "/dev/sda1" }[family as string] ?? "/dev/xvda";
+  const mapping =
+    mappings.find(({ rootVolume }) => rootVolume) ??
+    (family === "Custom" ? mappings.at(-1) : mappings.find(({ deviceName }) => deviceName === device));
+  return mapping?.ebs?.volumeSize ?? (family === "Windows" ? 50 : 20) * 2 ** 30;
+}
+
 export const nodeClassSchema: z.ZodType<NodeClass> = z
   .object({ metadata: field.metadata, spec: classSpec.nullish(), status: classStatus.nullish() })
   .transform(({ metadata, spec, status }) => ({
     ...field.toMeta(metadata, "cluster"),
     family: familyOfClass(spec),
     hasDataVolumes: hasDataVolumes(spec),
+    scratchBytes: scratchBytesOf(spec),
+    usesInstanceStore: spec?.instanceStorePolicy === "RAID0",
     kubelet: toKubelet(spec?.kubelet, ["spec", "kubelet"]),
     userData: spec?.userData ?? "",
     unready: isUnready(status?.conditions),

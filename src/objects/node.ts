@@ -22,7 +22,7 @@ function shortageIn(record = ""): Shortage | undefined {
 }
 
 /** The kubelet's words while the CNI has written no configuration. */
-const NO_NETWORK = /NetworkPluginNotReady|NetworkReady=false/;
+export const NO_NETWORK = /NetworkPluginNotReady|NetworkReady=false/;
 
 export interface Node extends field.Meta {
   readonly taints: readonly Taint[];

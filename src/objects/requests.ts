@@ -6,9 +6,11 @@ export interface Requests {
 
 export const NO_REQUESTS: Requests = { cpu: 0, memory: 0 };
 
+type Amounts = Partial<Requests> | null;
+
 export interface Resources {
-  readonly requests?: Partial<Requests> | null;
-  readonly limits?: Partial<Requests> | null;
+  readonly requests?: Amounts;
+  readonly limits?: Amounts;
 }
 
 interface Container {
@@ -103,4 +105,9 @@ export function chargedRequests(pod: NamedContainers, status: PodStatus | null |
 /** What the scheduler charges for a pod: init containers, sidecars, pod-level resources and overhead included. */
 export function effectiveRequests(pod: PodResources): Requests {
   return chargedRequests(pod, undefined);
+}
+
+/** The same for any other resource, such as a GPU. The amounts must have been parsed. */
+export function effectiveRequest(pod: PodResources, resource: string): number {
+  return effective(pod, resource as keyof Requests, undefined);
 }

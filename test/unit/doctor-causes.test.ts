@@ -261,7 +261,7 @@ describe("a startup taint", () => {
     const stuck = (spec) =>
       causes(reportOn([pool, tainted("example.com/warming"), unschedulable("p", "", spec)]).stuckPods);
     expect(stuck({})).toEqual(["p startup-taint-left-on"]);
-    expect(stuck({ nodeSelector: { gpu: "yes" } })).toEqual([]);
+    expect(stuck({ nodeSelector: { gpu: "yes" } })).toEqual(["p no-node-fits"]);
   });
 });
 

@@ -107,7 +107,7 @@ test("of 5,000 nodes the one in trouble comes first, on a short page", () => {
   const nodes = Array.from({ length: 4999 }, (_, each) => host(`n${each}`));
   const report = reportOn([nodes, host("z", { pods: 2 }), w.bucket("data"), reader("z", old)]);
   expect(text(report)).toMatch(/NODE .*\n {2}z .*\[##!\].*1 stuck/);
-  expect(text(report)).toContain("and 4980 more");
+  expect(text(report)).toContain("and 4995 more");
   expect(text(report).split("\n").length).toBeLessThan(50);
   expect(text(report, true).match(/^ {2}n\d+ /gm)).toHaveLength(4999);
 });

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { readerOf } from "../../src/diagnose/evidence.ts";
+import { readersOf } from "../../src/diagnose/evidence.ts";
 import { discreet } from "../../src/diagnose/evidence-text.ts";
 import { ALL_KINDS, KINDS } from "../../src/objects/kinds.ts";
 import { creating, event, reportOn, savedOf } from "../support/doctor.ts";
@@ -35,7 +35,7 @@ function savedPaths(wrap) {
   const paths = [];
   const token = (path) => wrap(`tok${paths.push(path) - 1}en`);
   const objects = TYPES.map(({ group, kind, name, schema, isRead }) => {
-    const readers = [schema, readerOf({ group, kind, name })].filter(Boolean);
+    const readers = [schema, ...readersOf({ group, kind, name })].filter(Boolean);
     const allOf = readers.map((reader) => z.toJSONSchema(reader, { io: "input", unrepresentable: "any" }));
     const { excess, ...object } = planted({ allOf: [{}, ...allOf] }, name ?? kind, token);
     const metadata = { ...object.metadata, name: name ?? (isRead ? "cluster-autoscaler" : "a") };

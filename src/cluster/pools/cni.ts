@@ -116,7 +116,7 @@ function unknown(reason: string): KnownCni {
   return { source: "unknown", reason };
 }
 
-function awsNodeContainer(view: ClusterView): Container | undefined {
+export function awsNodeContainer(view: ClusterView): Container | undefined {
   const { containers = [] } = view.get("DaemonSet", AWS_NODE) ?? {};
   return containers.find(({ name }) => name === "aws-node") ?? containers[0];
 }

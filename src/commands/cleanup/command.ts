@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { Api, hasStatus, pathOf } from "../../kube/api.ts";
+import { type Api, hasStatus, pathOf } from "../../kube/api.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import {
   DEPLOYMENTS,
@@ -14,6 +14,7 @@ import {
   WEBHOOK_PATHS,
 } from "../../kube/installation.ts";
 import { objectsOf } from "../../kube/live-cluster.ts";
+import { PatientApi } from "../../kube/patient-api.ts";
 import { labelledSchema } from "../../objects/fields.ts";
 import { isTerminal } from "../../objects/pod.ts";
 import { parseAs } from "../../objects/unreadable.ts";
@@ -123,7 +124,7 @@ export async function cleanup({
   removeRoles = false,
   ...flags
 }: CleanupFlags): Promise<void> {
-  const api = new Api(await loadCredentials(kubeconfig, flags.context));
+  const api = new PatientApi(await loadCredentials(kubeconfig, flags.context));
   const namespace = flags.namespace ?? api.credentials.namespace ?? "default";
   let reports = 0;
   const report = (what: string, failure?: string): void => {

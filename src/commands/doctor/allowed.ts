@@ -13,18 +13,18 @@ import { keysRead } from "../../rules/index.ts";
 const SOME = "...";
 
 const ANNOTATIONS =
-  /^(volume-limit\.slotkeeper\.io\/|capacity\.topolvm\.(io|cybozu\.com)\/|storageclass(\.beta)?\.kubernetes\.io\/is-default-class$|volume\.beta\.kubernetes\.io\/storage-class$)/;
+  /^(volume-limit\.slotkeeper\.io\/|capacity\.topolvm\.(io|cybozu\.com)\/|storageclass(\.beta)?\.kubernetes\.io\/is-default-class$|volume\.beta\.kubernetes\.io\/storage-class$|k8s\.amazonaws\.com\/eniConfig$)/;
 const PARAMETERS = /(^|\/)(device-class|fstype|thin(-?provision(ing|ed)?)?)$/i;
 const VARIABLES = new Set([
   ...["ENABLE_PREFIX_DELEGATION", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", "ENABLE_POD_ENI", "ENABLE_IPv6", "MAX_ENI"],
-  ...["ENABLE_MULTI_NIC", "AWS_FEATURE_GATES"],
+  ...["ENABLE_MULTI_NIC", "AWS_FEATURE_GATES", "ENI_CONFIG_LABEL_DEF", "ENI_CONFIG_ANNOTATION_DEF"],
   ...["ENABLE_SUBNET_DISCOVERY", "RESERVED_ENIS", "FEATURE_GATES", "DISABLE_TAINT_WATCHER", "DRIVER_NAME"],
   ...["MOUNTER_MODE", "MOUNTPOINT_NAMESPACE", "JUICEFS_MOUNT_NAMESPACE", "STORAGE_CLASS_SHARE_MOUNT", "FS_SHARE_MOUNT"],
 ]);
 const SWITCH = /^--?(by-process|mount-host-network|enable-csi-node-aware-scheduling)$/;
 const FLAG = /^--?(config|driver|namespace|reserved-enis|(aws-)?feature-gates)$/;
 /** What the values of those variables and flags look like: words, gates and references to variables. */
-const SETTING = /^([\w.,-]|=(true|false)\b|\$\(\w+\))*$/;
+const SETTING = /^([\w.,-]|=(true|false)\b|\$\(\w+\)|(?<=\.(io|com))\/)*$/;
 /** By this a DaemonSet shows which driver it registers. */
 const SOCKET = /\/plugins\/[\w.-]+\//;
 
@@ -133,11 +133,14 @@ export function allowedBy(config: Config): Allowed {
         ),
       volumeAttributes: (map) => only(map, (key) => attributes.has(key)),
       volumeHandle: (handle, { driver }) =>
-        showsHandle(driver) && !/:\/\/|=/.test(String(handle)) ? handle : undefined,
+        showsHandle(driver) && !/:\/\/|=/.test(String(handle)) ? handle : standIn(handle),
       parameters: (map) =>
         mapValues(map, (value, key) => (attributes.has(key) || PARAMETERS.test(key) ? value : standIn(value))),
       tags: (map) => scalars(only(map, (key) => key === "kubernetes.io/role/cni")),
-      ports: (ports) => itemsOf(ports).flatMap((port) => (fieldsOf(port).hostPort ? { hostPort: 1 } : [])),
+      ports: (ports) =>
+        itemsOf(ports).flatMap((port) =>
+          fieldsOf(port).hostPort ? only(port, (key) => /^(hostPort|hostIP|protocol)$/.test(key)) : [],
+        ),
       image: (image) => String(image).split("/").at(-1),
       command: flagsIn,
       args: flagsIn,

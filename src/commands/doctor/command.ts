@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { selects } from "../../cluster/matching.ts";
 import { type CniFlags, withCniFlags } from "../../config/capacity.ts";
 import type { Config } from "../../config/schema.ts";
@@ -144,8 +145,18 @@ async function reportFor(pod: string | undefined, flags: DoctorFlags): Promise<R
   }
 }
 
+/** `--snapshot` takes every word after it. A last one that is no file, and has no file's ending, is the pod. */
+function withPod(pod: string | undefined, flags: DoctorFlags): [string | undefined, DoctorFlags] {
+  const [last = "", ...others] = flags.snapshot?.toReversed() ?? [];
+  const isPod =
+    /^([a-z0-9][a-z0-9-]*\/)?[a-z0-9][a-z0-9.-]*$/.test(last) && !/\.(json|ya?ml)$/.test(last) && !existsSync(last);
+  return pod === undefined && others.length > 0 && isPod
+    ? [last, { ...flags, snapshot: others.toReversed() }]
+    : [pod, flags];
+}
+
 export async function doctor(pod: string | undefined, flags: DoctorFlags): Promise<void> {
-  const report = await reportFor(pod, flags);
+  const report = await reportFor(...withPod(pod, flags));
   const { stdout } = process;
   const page = { palette: paletteFor(stdout), columns: Math.min(stdout.columns || 100, 120), all: flags.all ?? false };
   const isJson = (flags.output ?? flags.format) === "json";

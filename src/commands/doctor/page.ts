@@ -71,6 +71,7 @@ export function legendOf(palette: Palette): string {
 }
 
 export const MOST_ROWS = 20;
+const FEWEST_ROWS = 5;
 
 function statusOf({ ready, stuckPods, problems }: NodeReport): string {
   const causes = problems.map(({ code }) => code.replaceAll("-", " "));
@@ -84,10 +85,11 @@ function cellsOf({ name, instanceType, slots }: NodeReport): string[] {
   return [printable(name), printable(instanceType ?? "-"), ...figures];
 }
 
-export function nodeTable(nodes: readonly NodeReport[], page: Page): string[] {
+export function nodeTable(nodes: readonly NodeReport[], page: Page, isBrief = false): string[] {
   const { palette } = page;
+  const most = isBrief ? Math.min(MOST_ROWS, Math.max(FEWEST_ROWS, nodes.filter(isTroubled).length)) : MOST_ROWS;
   const head = ["NODE", "TYPE", "USED", "OWED", "FREE", "NO-IP"];
-  const shown = (page.all ? nodes : nodes.slice(0, MOST_ROWS)).map(cellsOf);
+  const shown = (page.all ? nodes : nodes.slice(0, most)).map(cellsOf);
   const widths = head.map((title, column) =>
     shown.reduce((widest, cells) => Math.max(widest, cells[column]?.length ?? 0), title.length),
   );
@@ -98,7 +100,7 @@ export function nodeTable(nodes: readonly NodeReport[], page: Page): string[] {
   const blank = (text: string): string => text.padEnd(BAR_CELLS + 2);
   return [
     palette.dim(row(head, blank("SLOTS"))),
-    ...capped(nodes, MOST_ROWS, page, (node) => {
+    ...capped(nodes, most, page, (node) => {
       const line = row(cellsOf(node), node.slots ? barOf(node.slots, palette) : blank("not known"));
       const status = statusOf(node);
       return [status ? `${line}  ${palette[isTroubled(node) ? "red" : "yellow"](status)}` : line];

@@ -1,16 +1,20 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { z } from "zod";
 import type { Config } from "../../config/schema.ts";
-import { readerOf } from "../../diagnose/evidence.ts";
+import { ENI_CONFIG } from "../../diagnose/causes/addresses.ts";
+import { meantLabel } from "../../diagnose/causes/no-node.ts";
+import { readersOf } from "../../diagnose/evidence.ts";
 import { discreet } from "../../diagnose/evidence-text.ts";
 import { type Fields, fieldsOf, isFields, withFile } from "../../input/document.ts";
 import { SNAPSHOT_LIMITS } from "../../input/load.ts";
 import { type Manifest, viewKindOf } from "../../input/manifest.ts";
 import type { KeyFilter } from "../../kube/compact.ts";
+import { itemsOf } from "../../objects/bounds.ts";
 import { KINDS } from "../../objects/kinds.ts";
 import * as label from "../../objects/labels.ts";
+import { NO_NETWORK } from "../../objects/node.ts";
 import { MIB } from "../../objects/quantity.ts";
-import { namesOneNode } from "../../objects/storage.ts";
+import { labelSelector, namesOneNode } from "../../objects/storage.ts";
 import { InputError } from "../../plumbing/errors.ts";
 import { labelKey } from "../../sizing/wants.ts";
 import { type Allowed, allowedBy, only } from "./allowed.ts";
@@ -50,10 +54,11 @@ function pruned(value: unknown, shape: Shape, allowed: Allowed): unknown {
 const NODE_LABELS = [
   ...[label.INSTANCE_TYPE, label.ARCH, label.OS, label.ZONE, label.NODE_POOL, label.CAPACITY_TYPE, label.NODE_CLASS],
   ...[label.AUTO_NODE_CLASS, label.NODE_GROUP, label.COMPUTE_TYPE, "alpha.eksctl.io/nodegroup-name"],
+  ...[ENI_CONFIG, "vpc.amazonaws.com/externalEniConfig"],
 ];
 const OTHER_LABELS = /^(app\.kubernetes\.io\/(name|version)|pod-security\.kubernetes\.io\/enforce)$/;
 /** Selectors may name any label of these. */
-const SELECTABLE = /^(Node|PersistentVolume|PersistentVolumeClaim)$/;
+const SELECTABLE = /^(Node|PersistentVolume|PersistentVolumeClaim|Pod|Namespace)$/;
 
 /** Gathers what `--save` writes: of each object, the values that `doctor` reads and no others. */
 export class Saver {
@@ -62,6 +67,8 @@ export class Saver {
   readonly #namespaceLabels: readonly unknown[];
   readonly #shapes = new Map<string, Shape>();
   readonly #selected = new Set(NODE_LABELS);
+  readonly #selectedOfPods = new Set<unknown>();
+  readonly #near = new Map<string, boolean>();
   readonly #lines: string[] = [];
 
   /** `isRead` says which labels of pods are. */
@@ -74,11 +81,11 @@ export class Saver {
 
   add(manifest: Manifest): void {
     const { group, kind, name, value } = manifest;
-    const [viewKind, evidence] = [viewKindOf(manifest), readerOf(manifest)];
+    const [viewKind, evidence] = [viewKindOf(manifest), readersOf(manifest)];
     const schema = viewKind && KINDS[viewKind].schema;
-    if (!(schema ?? evidence)?.safeParse(value).data) return;
+    if (!(schema ?? evidence[0])?.safeParse(value).data) return;
     const type = viewKind ?? `${group}/${kind}`;
-    const shape = this.#shapes.get(type) ?? shapeOf([schema, evidence]);
+    const shape = this.#shapes.get(type) ?? shapeOf([schema, ...evidence]);
     this.#shapes.set(type, shape);
     const kept = pruned(value, shape, this.#allowed) as Fields;
     const metadata: Record<string, unknown> = { ...fieldsOf(kept.metadata), name };
@@ -91,21 +98,38 @@ export class Saver {
     if (name === "key" || name === "topologyKey") this.#selected.add(labelKey(String(value)));
     if (name === "nodeSelector" || name === "matchLabels")
       for (const key in fieldsOf(value)) this.#selected.add(labelKey(key));
+    if (name === "labelSelector" || name === "namespaceSelector")
+      for (const { key } of labelSelector.safeParse(value).data ?? []) this.#selectedOfPods.add(key);
+    if (name === "matchLabelKeys") for (const key of itemsOf(value)) this.#selectedOfPods.add(key);
     if (name === "config.yaml" && typeof value === "string") JSON.parse(value, this.#noteSelectors);
     return value;
   };
 
   #isLabelRead(kind: string, key: string, value: string): boolean {
-    if (kind === "Pod") return this.#isRead(key, value);
-    if (!SELECTABLE.test(kind)) return OTHER_LABELS.test(key) || this.#namespaceLabels.includes(key);
+    const isSelected = this.#selectedOfPods.has(key);
+    if (kind === "Pod") return isSelected || this.#isRead(key, value);
+    if (kind === "Namespace" && isSelected) return true;
+    if (kind === "Namespace" || !SELECTABLE.test(kind))
+      return OTHER_LABELS.test(key) || this.#namespaceLabels.includes(key);
+    // A misspelt selector is told by the label that it is near.
+    if (kind === "Node" && this.#isNearSelected(key)) return true;
     if (this.#selected.has(labelKey(key)) || key.startsWith("slotkeeper.io/")) return true;
     return kind === "Node" && (namesOneNode(key) || (key === "type" && value === "virtual-kubelet"));
+  }
+
+  #isNearSelected(key: string): boolean {
+    if (!this.#near.has(key))
+      this.#near.set(
+        key,
+        [...this.#selected].some((selected) => meantLabel(selected, [key])),
+      );
+    return this.#near.get(key) ?? false;
   }
 
   /** `said` holds the messages that a report shows. No other is kept, nor is an Event without one of them. */
   *lines(said: ReadonlySet<string>): Generator<string> {
     const shown = (text: string): string | undefined =>
-      ["scheduler", ""].map((by) => discreet(by, text)).find((each) => said.has(each));
+      ["scheduler", ""].map((by) => discreet(by, text)).find((each) => said.has(each)) ?? NO_NETWORK.exec(text)?.[0];
     const withShown = (name: string, value: unknown): unknown =>
       (name === "message" || name === "note") && typeof value === "string" ? shown(value) : value;
     for (const line of this.#lines) {

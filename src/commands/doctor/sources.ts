@@ -1,14 +1,17 @@
 import type { Config } from "../../config/schema.ts";
+import { ENI_CONFIGS } from "../../diagnose/evidence.ts";
 import type { Unread } from "../../diagnose/notes.ts";
 import { fieldsOf } from "../../input/document.ts";
 import { type LoadOptions, SnapshotLoader } from "../../input/load.ts";
 import { type Manifest, manifestsIn } from "../../input/manifest.ts";
-import { Api, type Endpoint, hasStatus, pathOf } from "../../kube/api.ts";
+import { type Endpoint, hasStatus, pathOf } from "../../kube/api.ts";
 import { Compactor, type KeyFilter } from "../../kube/compact.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import { LEASES, NAME } from "../../kube/installation.ts";
 import { pagesOf } from "../../kube/pages.ts";
+import { PatientApi } from "../../kube/patient-api.ts";
 import { Reflector } from "../../kube/reflector.ts";
+import { itemsOf } from "../../objects/bounds.ts";
 import { ALL_KINDS, KINDS, type Kind } from "../../objects/kinds.ts";
 import { InputError } from "../../plumbing/errors.ts";
 import { kindsJudged } from "../../rules/index.ts";
@@ -72,7 +75,7 @@ function asFiles(live: Store): Store {
 /** Lists each kind once, as far as the account may. It neither watches nor writes. */
 export async function readLive(options: LiveOptions): Promise<Source> {
   const { config, onObject, onProgress } = options;
-  const api = new Api(await loadCredentials(options.kubeconfig, options.context));
+  const api = new PatientApi(await loadCredentials(options.kubeconfig, options.context));
   const store = new Store("live");
   const compactor = new Compactor(options.isRead);
   const unread = new Map<string, string | undefined>();
@@ -121,6 +124,11 @@ export async function readLive(options: LiveOptions): Promise<Source> {
           take(items, kind, endpoint);
       });
     }
+    // Few clusters have the kind, and one cause reads it.
+    const eniConfigs = await api.call("GET", pathOf(ENI_CONFIGS)).catch((error: unknown) => {
+      if (!hasStatus(error, 403, 404)) throw listError(api, ENI_CONFIGS.plural, error);
+    });
+    take(itemsOf(fieldsOf(eniConfigs).items), "ENIConfig", ENI_CONFIGS);
   } finally {
     api.close();
   }

@@ -1,5 +1,6 @@
 import { asChoice, type Finding, type Fix, textOf } from "../../cluster/finding.ts";
 import { causeOf } from "../../diagnose/causes/index.ts";
+import type { Statement } from "../../diagnose/evidence.ts";
 import type { Report, Waiting } from "../../diagnose/examine.ts";
 import { keyOf } from "../../objects/fields.ts";
 import { groupsOf } from "../../plumbing/groups.ts";
@@ -7,7 +8,7 @@ import { age, counted, quote } from "../../plumbing/text.ts";
 import { printable } from "../terminal.ts";
 import { capped, MOST_ROWS, nodeTable, type Page, paragraph } from "./page.ts";
 
-const MOST_GROUPS = 5;
+const MOST_GROUPS = 10;
 const MOST_OTHER_GROUPS = 20;
 const MOST_NAMES = 4;
 const LONGEST_STATEMENT = 600;
@@ -22,23 +23,34 @@ interface Entry extends Named {
 }
 
 function namesOf(entries: readonly Named[], { all }: Page): string {
-  const names = (all ? entries : entries.slice(0, MOST_NAMES)).map(({ name }) => name);
-  const more = entries.length > names.length ? ` and ${entries.length - names.length} more` : "";
-  const longest = entries.reduce((most, { waitedSeconds }) => Math.max(most, waitedSeconds ?? 0), 0);
   const [workload, ...others] = new Set(entries.map((entry) => entry.workload));
   const lead = workload && others.length === 0 ? `${workload}: ` : "";
+  const most = lead && entries.length > MOST_NAMES ? 1 : MOST_NAMES;
+  const names = (all ? entries : entries.slice(0, most)).map(({ name }) => name);
+  const more = entries.length > names.length ? ` and ${entries.length - names.length} more` : "";
+  const longest = entries.reduce((most, { waitedSeconds }) => Math.max(most, waitedSeconds ?? 0), 0);
   return `${lead}${names.join(", ")}${more}${longest > 0 ? ` (${entries.length > 1 ? "up to " : ""}${age(longest)})` : ""}`;
 }
 
-function saidLines({ said = [] }: Named, page: Page): string[] {
-  return said.flatMap(({ by, reason, message }) => {
-    const words = message.replace(/\s+/g, " ").trim();
-    // A kubelet's message ends with its cause.
-    const half = LONGEST_STATEMENT / 2;
-    const shown =
-      page.all || words.length <= LONGEST_STATEMENT ? words : `${words.slice(0, half)} ... ${words.slice(-half)}`;
-    return paragraph("    Said: ", `[${by}] ${reason}${shown && `: ${shown}`}`, page);
-  });
+function behindLines(group: readonly Entry[], page: Page): string[] {
+  const [one, ...others] = group.filter(({ finding }) => finding.facts.behind);
+  const more = others.length > 0 ? `, and ${others.length} more wait likewise` : "";
+  return one ? paragraph("    Chain: ", `${one.name} waits for ${one.finding.facts.behind}${more}.`, page) : [];
+}
+
+/** Where every group of nodes has been gone through, the scheduler's sum of them adds nothing. */
+function saidLines({ said = [] }: Named, page: Page, finding?: Finding): string[] {
+  const isRepeated = ({ by }: Statement): boolean => by === "scheduler" && !page.all && !!finding?.facts.groups;
+  return said
+    .filter((each) => !isRepeated(each))
+    .flatMap(({ by, reason, message }) => {
+      const words = message.replace(/\s+/g, " ").trim();
+      // A kubelet's message ends with its cause.
+      const half = LONGEST_STATEMENT / 2;
+      const shown =
+        page.all || words.length <= LONGEST_STATEMENT ? words : `${words.slice(0, half)} ... ${words.slice(-half)}`;
+      return paragraph("    Said: ", `[${by}] ${reason}${shown && `: ${shown}`}`, page);
+    });
 }
 
 /** By workload and reason. The words are the first pod's, since the others' differ in names and ids. */
@@ -70,8 +82,11 @@ function byCause(entries: readonly Entry[], noun: string, paint: (text: string) 
       page,
       (group) => [
         ...paragraph("  ", namesOf(group, page), page).map(page.palette.bold),
-        ...paragraph("    Why: ", group[0].finding.message, page),
-        ...saidLines(group[0], page),
+        ...behindLines(group, page),
+        ...group[0].finding.message
+          .split("\n")
+          .flatMap((line, at) => paragraph(at === 0 ? "    Why: " : "       - ", line, page)),
+        ...saidLines(group.find(({ finding }) => !finding.facts.behind) ?? group[0], page, group[0].finding),
         ...group[0].finding.fixes.flatMap((fix) => fixLines("    Fix: ", fix, page)),
       ],
     ),
@@ -81,7 +96,7 @@ function byCause(entries: readonly Entry[], noun: string, paint: (text: string) 
 function poolLines(finding: Finding, page: Page): string[] {
   const { subject: { kind, name } = { kind: "", name: "" }, facts, level, message, fixes } = finding;
   const isNamed = facts[kind === "NodePool" ? "nodePool" : "nodeClass"] === name;
-  const lead = isNamed ? "" : `${kind} ${quote(name)}: `;
+  const lead = isNamed || !kind ? "" : `${kind} ${quote(name)}: `;
   if (level !== "denied") return paragraph("  ", lead + textOf(finding), page);
   return [
     ...(lead + message).split("\n").flatMap((line, position) => paragraph(position === 0 ? "  " : "    ", line, page)),
@@ -127,7 +142,11 @@ export function renderText(report: Report, page: Page): string {
     pods.map((each) => ({ ...each, name: keyOf(each.pod) }));
   const problems = report.nodes.flatMap(({ name, problems }) => problems.map((finding) => ({ finding, name })));
   const starting = groupsOf(named(report.startingPods), ({ finding }) => finding.code).flatMap((group) =>
-    paragraph("  ", `${causeOf(group[0].finding)?.title}: ${namesOf(group, page)}. ${group[0].finding.message}`, page),
+    paragraph(
+      "  ",
+      `${causeOf(group[0].finding)?.title}: ${namesOf(group, page)}. ${group[0].finding.message.replaceAll("\n", " ")}`,
+      page,
+    ),
   );
   const verdict = verdictOf(report, page);
   const lines = [
@@ -135,10 +154,18 @@ export function renderText(report: Report, page: Page): string {
     ...byCause(named(report.stuckPods), "stuck pod", red, page),
     ...section(red("Classes and pools in conflict"), ofPools(report.conflicts)),
     ...byCause(problems, "node", red, page),
-    ...section(yellow(`Not stuck yet: waiting for under ${report.stuckAfterSeconds} s (see --stuck-after)`), starting),
+    ...section(
+      yellow(
+        `Not stuck yet: waiting for under ${report.stuckAfterSeconds} s (see --stuck-after), or for a node that is coming`,
+      ),
+      starting,
+    ),
     ...section(yellow("Waiting for another reason"), otherLines(named(report.otherPods), page)),
     ...section(yellow("Warnings"), ofPools(report.warnings)),
-    ...section("Nodes, worst first", report.nodes.length > 0 ? nodeTable(report.nodes, page) : []),
+    ...section(
+      "Nodes, worst first",
+      report.nodes.length > 0 ? nodeTable(report.nodes, page, report.stuckPods.length > 0) : [],
+    ),
     ...section("Other resources", resourceLines(report, page)),
     ...section(
       "Notes",

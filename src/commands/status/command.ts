@@ -1,6 +1,6 @@
-import { Api } from "../../kube/api.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import { NAME } from "../../kube/installation.ts";
+import { PatientApi } from "../../kube/patient-api.ts";
 import { checkReach } from "../../server/reach.ts";
 import { print } from "../terminal.ts";
 import { DEFAULT_PORT } from "./install.ts";
@@ -19,7 +19,7 @@ export interface StatusFlags {
 }
 
 export async function status(node: string | undefined, flags: StatusFlags): Promise<void> {
-  const api = new Api(await loadCredentials(flags.kubeconfig, flags.context));
+  const api = new PatientApi(await loadCredentials(flags.kubeconfig, flags.context));
   function show(report: { readonly healthy: boolean | null }, text: string): void {
     print(process.stdout, (flags.output ?? flags.format) === "json" ? `${JSON.stringify(report, null, 2)}\n` : text);
     process.exitCode = report.healthy === null ? 2 : Number(!report.healthy);

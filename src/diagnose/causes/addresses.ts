@@ -1,9 +1,15 @@
-import type { Facts } from "../../cluster/facts.ts";
 import { advice, type Finding } from "../../cluster/finding.ts";
-import { addressesOfNode, cniOfNode, type NodeAddresses, typeOfNode } from "../../cluster/pools/cni.ts";
+import {
+  addressesOfNode,
+  awsNodeContainer,
+  cniOfNode,
+  type NodeAddresses,
+  typeOfNode,
+} from "../../cluster/pools/cni.ts";
 import { hostNetworkPodsOn } from "../../cluster/pools/templates.ts";
 import { failingNodes } from "../../cluster/shortages.ts";
 import { addressArithmetic, addressCount, type Cni, isNitro, VPC_CNI_DEFAULTS } from "../../ec2/addresses.ts";
+import { defaultMaxPods, settingOf } from "../../ec2/kubelet.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { COMPUTE_TYPE, ZONE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
@@ -12,6 +18,7 @@ import { groupsBy } from "../../plumbing/groups.ts";
 import { counted, quote, shellWord } from "../../plumbing/text.ts";
 import { bothNumbers, isUsedUp } from "../../rules/node-addresses/rule.ts";
 import { type Cause, heard, isConnected, launcherOf, nodesOf, once, podsOn, type Scene, someOf } from "../cause.ts";
+import { placeOfMaxPods, templateOfNode } from "./max-pods.ts";
 
 const WIDER_RANGE =
   "give each node a wider range (Cilium's ipam.operator.clusterPoolIPv4MaskSize, or the controller manager's --node-cidr-mask-size)";
@@ -25,11 +32,22 @@ function moreAddresses({ type, network: { cni } }: NodeAddresses): string {
 }
 
 /** How to give a node as many addresses as slots, as the start of a sentence. */
-function addressRemedy(node: Node, addresses: NodeAddresses, facts: Facts): string {
-  const launcher = launcherOf(node, facts);
+function addressRemedy(node: Node, addresses: NodeAddresses, scene: Scene): string {
+  const launcher = launcherOf(node, scene);
   return addresses.network.cni.mode === "auto-mode"
     ? `Auto Mode sets maxPods itself. Check the pod subnets of ${launcher}, or ${moreAddresses(addresses)}`
-    : `Lower maxPods in ${launcher}, or ${moreAddresses(addresses)}`;
+    : `${toLower(node, addresses, scene)}, or ${moreAddresses(addresses)}`;
+}
+
+/** A class that sets no maxPods has none to lower. */
+function toLower(node: Node, { count, type }: NodeAddresses, scene: Scene): string {
+  const limit = count + hostNetworkPodsOn(node, scene);
+  const boot = templateOfNode(node, scene)?.boot;
+  if (!boot || settingOf(boot).source !== "default") return `Lower maxPods to ${limit} in ${launcherOf(node, scene)}`;
+  const reserved = [1, 2].find((enis) => enis > boot.reservedEnis && defaultMaxPods(type, enis) <= limit);
+  if (defaultMaxPods(type, boot.reservedEnis) <= limit)
+    return `The class sets no maxPods, and its default would fit, so check Karpenter's version and the image's bootstrap`;
+  return `${reserved ? `Set Karpenter's RESERVED_ENIS to ${reserved}, or set` : "Set"} maxPods to ${limit} in ${placeOfMaxPods(node, scene)}`;
 }
 
 /** The VPC CNI, Auto Mode's and Cilium in ENI mode, and EC2's own errors where one of them passes those on. */
@@ -156,6 +174,47 @@ function subnetsSetIn(node: Node, addresses: NodeAddresses | undefined, scene: S
   return launcherOf(node, scene).replace("the launch template of ", "");
 }
 
+export function subnetsCommand(zone: string | undefined): string {
+  return `aws ec2 describe-subnets${zone ? ` --filters Name=availability-zone,Values=${shellWord(zone)}` : ""} --query 'Subnets[].[SubnetId,AvailableIpAddressCount]'`;
+}
+
+export const ENI_CONFIG = "k8s.amazonaws.com/eniConfig";
+
+/** The ENIConfig that the VPC CNI looks for, if it uses custom networking and the node has never given out an address. */
+function eniConfigOf(node: Node, scene: Scene): string | undefined {
+  const { cni } = cniOfNode(node, scene);
+  if (cni?.mode !== "vpc-cni" || !cni.customNetworking || connectedOn(node, scene) > 0) return undefined;
+  const { ENI_CONFIG_LABEL_DEF: label, ENI_CONFIG_ANNOTATION_DEF: annotation } =
+    awsNodeContainer(scene.view)?.env ?? {};
+  return (
+    node.labels["vpc.amazonaws.com/externalEniConfig"] ??
+    node.annotations[annotation ?? ENI_CONFIG] ??
+    node.labels[label ?? ENI_CONFIG] ??
+    "default"
+  );
+}
+
+export const eniConfigMissing: Cause = {
+  code: "eni-config-missing",
+  title: "The node has no ENIConfig",
+  rule: "node-addresses",
+  ofBoundPod(pod, node, scene) {
+    const { eniConfigs } = scene.evidence;
+    const name = lacksVpcAddress(pod, scene) ? eniConfigOf(node, scene) : undefined;
+    if (name === undefined || eniConfigs.has(name) || eniConfigs.size === 0) return undefined;
+    const zone = node.labels[ZONE];
+    return {
+      message: `Custom networking is on, and there is no ENIConfig ${quote(name)} for node ${quote(node.name)}, so it has no pod addresses at all. There are only: ${[...eniConfigs].slice(0, 6).map(quote).join(", ")}.`,
+      facts: { node: node.name, zone, eniConfig: name },
+      fixes: advice(
+        zone !== undefined && eniConfigs.has(zone)
+          ? `Set ENI_CONFIG_LABEL_DEF=${ZONE} on aws-node, so that it takes the one named after the node's zone.`
+          : `Create an ENIConfig named ${quote(name)}, with a pod subnet${zone ? ` in ${zone}` : ""} and its security groups.`,
+      ),
+    };
+  },
+};
+
 export const subnetExhausted: Cause = {
   code: "subnet-exhausted",
   title: "The subnet has no address to give",
@@ -194,9 +253,12 @@ export const subnetExhausted: Cause = {
       fixes: [
         {
           text: `Add a subnet with room to ${subnetsSetIn(node, addresses, scene)}${takesPrefixes ? ", or reserve a range of it for prefixes" : ""}. To see what is left:`,
-          command: `aws ec2 describe-subnets${zone ? ` --filters Name=availability-zone,Values=${shellWord(zone)}` : ""} --query 'Subnets[].[SubnetId,AvailableIpAddressCount]'`,
+          command: subnetsCommand(zone),
         },
         ...advice(
+          scene.evidence.eniConfigs.size === 0 &&
+            eniConfigOf(node, scene) &&
+            `A missing ENIConfig looks the same, so check that ${quote(eniConfigOf(node, scene) ?? "")} exists.`,
           "If the subnet has room, the log of the node's CNI agent says why EC2 refuses, such as for a missing IAM right.",
         ),
       ],

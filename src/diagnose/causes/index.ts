@@ -6,36 +6,56 @@ import { isWaiting, type Pod } from "../../objects/pod.ts";
 import type { Explanation } from "../../rules/rule.ts";
 import type { Cause, Scene } from "../cause.ts";
 import { Evidence } from "../evidence.ts";
-import { noAddress, overstatedAddresses, rangeExhausted, subnetExhausted } from "./addresses.ts";
+import { eniConfigMissing, noAddress, overstatedAddresses, rangeExhausted, subnetExhausted } from "./addresses.ts";
 import { claimTooLarge, lostDisk, noFreeDisk, noLocalStorage } from "./disks.ts";
+import { maxPodsTooCostly, maxPodsTooLow } from "./max-pods.ts";
+import { launchFails, launchLoop, nodeOnItsWay, nodesWithoutNetwork } from "./new-nodes.ts";
+import { noNodeFits, noScheduler } from "./no-node.ts";
 import { nominationRejected } from "./nomination.ts";
 import { keptOffByMark, markLeftBehind, noCarrier } from "./own-marks.ts";
+import { rejectedByKubelet } from "./rejected.ts";
 import { attachmentLimit, daemonWithoutRoom, headroomDeadlock, noCompanionRoom } from "./room.ts";
-import { noBranchEni, noWindowsAddress } from "./scheduled-addresses.ts";
-import { driverNeverRegisters, nodeNotReady, startupTaintLeftOn } from "./startup.ts";
+import { noBranchEni, noWindowsAddress, typeWithoutTrunk } from "./scheduled-addresses.ts";
+import { blockedBehindPod, driverNeverRegisters, nodeNotReady, startupTaintLeftOn } from "./startup.ts";
+import { claimNotBound, sameHandle, volumeHeldElsewhere } from "./volumes.ts";
 
 /** The first that explains a pod is the one shown. */
 export const CAUSES: readonly Cause[] = [
+  rejectedByKubelet,
   lostDisk,
+  sameHandle,
   noCompanionRoom,
   claimTooLarge,
+  launchLoop,
   noFreeDisk,
   noLocalStorage,
   noAddress,
   headroomDeadlock,
   driverNeverRegisters,
   nodeNotReady,
+  typeWithoutTrunk,
   noBranchEni,
   noWindowsAddress,
   rangeExhausted,
+  eniConfigMissing,
   subnetExhausted,
   overstatedAddresses,
   daemonWithoutRoom,
+  claimNotBound,
+  volumeHeldElsewhere,
   markLeftBehind,
+  nodesWithoutNetwork,
   startupTaintLeftOn,
   keptOffByMark,
   attachmentLimit,
   nominationRejected,
+  launchFails,
+  nodeOnItsWay,
+  maxPodsTooLow,
+  maxPodsTooCostly,
+  noNodeFits,
+  noScheduler,
+  blockedBehindPod,
   noCarrier,
 ];
 

@@ -1,11 +1,15 @@
+import { daemonSetOf } from "../../cluster/daemons.ts";
 import { advice } from "../../cluster/finding.ts";
 import { runsOn, selects, tolerates } from "../../cluster/matching.ts";
 import { claimsByDriver } from "../../cluster/storage/claims.ts";
+import { amount, footprintOf } from "../../ledger/resources.ts";
+import { keyOf } from "../../objects/fields.ts";
 import { ZONE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { quote } from "../../plumbing/text.ts";
-import { type Cause, heard, lackedOn, nominationOf, type Scene, volumeOutOfReach } from "../cause.ts";
+import { type Cause, heard, lackedOn, nominationOf, podsOn, type Scene, volumeOutOfReach } from "../cause.ts";
+import { surveyOf } from "../survey.ts";
 import { shortfallOn } from "./room.ts";
 
 interface Disagreement {
@@ -42,8 +46,15 @@ const BY_MESSAGE: readonly (Disagreement & { readonly said: RegExp })[] = [
   },
 ];
 
-function disagreement(pod: Pod, node: Node, scene: Scene): Disagreement {
+export function disagreement(pod: Pod, node: Node, scene: Scene): Disagreement {
   const taint = node.taints.find((each) => !tolerates(pod.placement.tolerations, each));
+  if (taint?.key.startsWith("node.kubernetes.io/")) {
+    const why = `the node has the taint ${quote(taint.key)}, which shows its state`;
+    return {
+      why,
+      fix: "The node's conditions and its kubelet's log say what it lacks. To have Karpenter plan again, delete its NodeClaim.",
+    };
+  }
   if (taint) {
     const why = `it does not tolerate the taint ${quote(taint.key)}, which Karpenter expects to go or does not know of`;
     return { why, fix: "Remove the taint's cause, or declare it under the NodePool's taints." };
@@ -64,6 +75,16 @@ function disagreement(pod: Pod, node: Node, scene: Scene): Disagreement {
     };
   }
   const [resource] = lackedOn(pod, node, scene);
+  const grown =
+    resource &&
+    podsOn(node, scene).find((each) => {
+      const template = daemonSetOf(each, scene.view);
+      return template && footprintOf(each)[resource] > footprintOf(template)[resource];
+    });
+  if (resource && grown) {
+    const why = `${shortfallOn(pod, node, resource, scene)}. Pod ${quote(keyOf(grown))} requests ${amount(resource, footprintOf(grown)[resource])}, which is more than its DaemonSet's template shows Karpenter`;
+    return { why, fix: "State the real requests in that template, in place of what a LimitRange or a webhook adds." };
+  }
   if (resource) {
     const why = `${shortfallOn(pod, node, resource, scene)}, where Karpenter has reckoned with more room`;
     const setting = resource === "memory" ? "Raise Karpenter's VM_MEMORY_OVERHEAD_PERCENT, or state" : "State";
@@ -73,7 +94,9 @@ function disagreement(pod: Pod, node: Node, scene: Scene): Disagreement {
     const words = heard(pod, said, scene)?.[0];
     if (words) return { why: `${why} (${quote(words)})`, fix };
   }
-  return { why: "see its own message", fix: "Delete the node's NodeClaim, so that Karpenter plans again." };
+  const obstacle = surveyOf(pod, scene).obstacleOn(node);
+  const why = obstacle ? obstacle.what + (obstacle.detail ? ` (${obstacle.detail})` : "") : "see its own message";
+  return { why, fix: "Delete the node's NodeClaim, so that Karpenter plans again." };
 }
 
 /** The kubelet adds a driver's topology labels before it enters the driver in the CSINode. */

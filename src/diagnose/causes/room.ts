@@ -18,7 +18,9 @@ import type { VolumeCount } from "../../objects/mark-keys.ts";
 import type { Node } from "../../objects/node.ts";
 import { type Pod, SYSTEM_CRITICAL } from "../../objects/pod.ts";
 import { counted, quote, shellWord } from "../../plumbing/text.ts";
-import { type Cause, heard, lackedOn, launcherOf, nodesOf, once, podsOn, type Scene, suits } from "../cause.ts";
+import { type Cause, heard, lackedOn, launcherOf, type Scene } from "../cause.ts";
+import { attachedOn } from "../filters.ts";
+import { onceForAlike, suitableFor } from "../survey.ts";
 
 /** The numbers behind the scheduler's "Too many pods" or "Insufficient cpu". */
 export function shortfallOn(pod: Pod, node: Node, resource: Resource, scene: Scene): string {
@@ -115,8 +117,6 @@ export const headroomDeadlock: Cause = {
   },
 };
 
-const attachedOn = once((node: Node, scene: Scene) => claimsByDriver(podsOn(node, scene), scene.view));
-
 export interface Excess extends VolumeCount {
   readonly node: Node;
   readonly attached: number;
@@ -136,6 +136,11 @@ export function excessesOf(pod: Pod, nodes: readonly Node[], scene: Scene): Exce
   });
 }
 
+const countsFor = onceForAlike((pod, scene) => {
+  const suitable = suitableFor(pod, scene).filter((node) => lackedOn(pod, node, scene).length === 0);
+  return { suitable, all: excessesOf(pod, suitable, scene) };
+});
+
 const SPREAD = "Add a node in the volume's zone, or use a type that attaches more.";
 
 const REFUSED = /AttachmentLimitExceeded|attachment limit|maximum number of volumes/i;
@@ -149,10 +154,7 @@ export const attachmentLimit: Cause = {
   title: "The driver's attachment limit is reached",
   ofUnplacedPod(pod, scene) {
     if (pod.claims.length === 0) return undefined;
-    const suitable = nodesOf(scene).filter(
-      (node) => suits(pod, node, scene) && lackedOn(pod, node, scene).length === 0,
-    );
-    const all = excessesOf(pod, suitable, scene);
+    const { suitable, all } = countsFor(pod, scene);
     const [excess] = all.filter(({ own = Infinity, attached, more }) => attached + more > own);
     const said = heard(pod, /(\d+) node\(s\) exceed max volume count/, scene)?.[1];
     if (excess && (said || all.length === suitable.length)) {

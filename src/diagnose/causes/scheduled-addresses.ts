@@ -1,14 +1,16 @@
 import { advice } from "../../cluster/finding.ts";
 import { BRANCH_ENI } from "../../objects/bounds.ts";
-import { INSTANCE_TYPE } from "../../objects/labels.ts";
+import { INSTANCE_TYPE, NODE_POOL } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import { quote } from "../../plumbing/text.ts";
-import { type Cause, heard, nodesOf, once, podsOn, type Scene, suits } from "../cause.ts";
-import { type Scheduled, WINDOWS_ADDRESS } from "../evidence.ts";
+import { type Cause, heard, launcherOf, type Scene, takenOn } from "../cause.ts";
+import type { Statement } from "../evidence.ts";
+import { WINDOWS_ADDRESS } from "../evidence.ts";
+import { suitableFor, surveyOf } from "../survey.ts";
 import { NO_VPC_ADDRESS } from "./addresses.ts";
 
 interface Row extends Pick<Cause, "code" | "title"> {
-  readonly resource: keyof Scheduled;
+  readonly resource: string;
   readonly noun: string;
   /** What a sandbox fails with when the pod was placed and never got one. */
   readonly ungiven: RegExp;
@@ -16,46 +18,44 @@ interface Row extends Pick<Cause, "code" | "title"> {
   readonly toGetAny: string;
 }
 
+const TO_LET_ANNOTATE =
+  "The controller's update of the pod is turned down. Exempt it from the webhook or policy that denies it, or that changes a pod's spec on UPDATE. Then delete the pod.";
+
 const TO_GET_AGAIN =
   "Check that the subnet has free addresses, and that the cluster's role has the policy AmazonEKSVPCResourceController. Then delete the pod.";
 
-export const takenOn = once((node: Node, scene: Scene): Required<Scheduled> => {
-  const asked = podsOn(node, scene).map((pod) => scene.evidence.ofPod(pod).asks);
-  const total = (resource: keyof Scheduled): number => asked.reduce((sum, asks) => sum + (asks[resource] ?? 0), 0);
-  return { [BRANCH_ENI]: total(BRANCH_ENI), [WINDOWS_ADDRESS]: total(WINDOWS_ADDRESS) };
-});
-
 function diagnosis({ code, title, resource, noun, ungiven, toGetMore, toGetAny }: Row): Cause {
-  const offered = (node: Node, { evidence }: Scene): number => evidence.ofNode(node).offers[resource] ?? 0;
+  const offered = (node: Node): number => node.allocatable[resource] ?? 0;
   const figures = (node: Node, scene: Scene): string =>
-    `${takenOn(node, scene)[resource]} of the ${offered(node, scene)} on ${quote(node.name)} (${node.labels[INSTANCE_TYPE] ?? "type unknown"}) are taken`;
+    `${takenOn(node, resource, scene)} of the ${offered(node)} on ${quote(node.name)} (${node.labels[INSTANCE_TYPE] ?? "type unknown"}) are taken`;
   return {
     code,
     title,
     rule: "node-addresses",
     ofUnplacedPod(pod, scene) {
-      const asked = scene.evidence.ofPod(pod).asks[resource];
+      const asked = scene.evidence.asksOf(pod).resources[resource];
       if (!asked) return undefined;
-      const suitable = nodesOf(scene).filter((node) => suits(pod, node, scene));
-      const offering = suitable.filter((node) => offered(node, scene) > 0);
-      const hasRoom = (node: Node): boolean => takenOn(node, scene)[resource] + asked <= offered(node, scene);
+      const suitable = suitableFor(pod, scene);
+      const offering = suitable.filter((node) => offered(node) > 0);
+      const hasRoom = (node: Node): boolean => takenOn(node, resource, scene) + asked <= offered(node);
       if (suitable.length === 0 || offering.some(hasRoom)) return undefined;
       const [node] = offering;
       const need = `It needs a ${noun} (${resource}), and no node that it may run on`;
       return {
         message: node ? `${need} has one left: ${figures(node, scene)}.` : `${need} advertises any.`,
-        facts: { resource, nodes: suitable.length, node: node?.name, offered: node ? offered(node, scene) : 0 },
+        facts: { resource, nodes: suitable.length, node: node?.name, offered: node ? offered(node) : 0 },
         fixes: advice(node ? toGetMore : toGetAny),
       };
     },
     ofBoundPod(pod, node, scene) {
-      const asks = resource === WINDOWS_ADDRESS || scene.evidence.ofPod(pod).asks[resource];
+      const asks = resource === WINDOWS_ADDRESS || scene.evidence.asksOf(pod).resources[resource];
       if (!asks || pod.hasAddress || !heard(pod, ungiven, scene)) return undefined;
-      const isOffered = offered(node, scene) > 0;
+      const isOffered = offered(node) > 0;
+      const isBlocked = heard(pod, /failed to annotate pod/, scene) !== undefined;
       return {
         message: `EKS's resource controller has not given the pod its ${noun}. ${isOffered ? figures(node, scene) : `Node ${quote(node.name)} advertises none`}.`,
-        facts: { resource, node: node.name, offered: offered(node, scene) },
-        fixes: advice(isOffered ? TO_GET_AGAIN : toGetAny),
+        facts: { resource, node: node.name, offered: offered(node) },
+        fixes: advice(isBlocked ? TO_LET_ANNOTATE : isOffered ? TO_GET_AGAIN : toGetAny),
       };
     },
   };
@@ -83,3 +83,38 @@ export const noWindowsAddress = diagnosis({
   toGetAny:
     "Set enable-windows-ipam in the ConfigMap kube-system/amazon-vpc-cni, give the cluster's role the policy AmazonEKSVPCResourceController, and have the pod select kubernetes.io/os: windows.",
 });
+
+/** EKS's resource controller lags behind new types, and says so on the node. */
+export const typeWithoutTrunk: Cause = {
+  code: "type-without-trunk",
+  title: "EKS gives this instance type no trunk ENI",
+  rule: "node-addresses",
+  ofUnplacedPod(pod, scene) {
+    if (!scene.evidence.asksOf(pod).resources[BRANCH_ENI]) return undefined;
+    const node = surveyOf(pod, scene).rejected.find(
+      ({ node, obstacle }) =>
+        obstacle.resources?.join() === BRANCH_ENI && !node.allocatable[BRANCH_ENI] && unsupportedOn(node, scene),
+    )?.node;
+    if (!node) return undefined;
+    const [type = "", pool] = [node.labels[INSTANCE_TYPE], node.labels[NODE_POOL]];
+    const exclusion = `{key: karpenter.k8s.aws/instance-family, operator: NotIn, values: [${quote(type.split(".")[0] ?? "")}]}`;
+    return {
+      message: `It needs a branch ENI (${BRANCH_ENI}), and node ${quote(node.name)} has none, because EKS's VPC resource controller does not support ${type}. The node's Event says: ${quote(unsupportedOn(node, scene)?.message ?? "")}`,
+      facts: { node: node.name, instanceType: type, nodePool: pool },
+      fixes: pool
+        ? [
+            {
+              text: `Exclude the type or its family in the requirements of NodePool ${quote(pool)}, and then delete the node:`,
+              yaml: [`- ${exclusion}`],
+            },
+          ]
+        : advice(`Use another type in ${launcherOf(node, scene)}, and replace the node.`),
+    };
+  },
+};
+
+export function unsupportedOn(node: Node, { evidence }: Scene): Statement | undefined {
+  return evidence
+    .eventsOf("Node", node)
+    .find(({ reason, by }) => reason === "Unsupported" && by.includes("vpc-resource"));
+}

@@ -12,6 +12,7 @@ import { REMOVERS, removalBy } from "../../rules/node-readiness/removers.ts";
 import { missingDrivers, wantOf } from "../../rules/node-readiness/rule.ts";
 import type { Explanation } from "../../rules/rule.ts";
 import { type Cause, heard, lackedOn, nodesOf, once, type Scene, suits } from "../cause.ts";
+import { onceForAlike, surveyOf } from "../survey.ts";
 
 /** Startup taints by their name alone. Kubernetes's own `not-ready` is the node's state, and no startup taint. */
 const STARTUP =
@@ -90,7 +91,7 @@ export const startupTaintLeftOn: Cause = {
     const [taint] = lingeringOn(node, scene);
     return taint && explainTaint(node, taint, scene);
   },
-  ofUnplacedPod(pod, scene) {
+  ofUnplacedPod: onceForAlike((pod, scene) => {
     for (const node of tainted(scene)) {
       const taints = lingeringOn(node, scene);
       const taint = taints.find((each) => !tolerates(pod.placement.tolerations, each));
@@ -99,11 +100,11 @@ export const startupTaintLeftOn: Cause = {
         return explainTaint(node, taint, scene);
     }
     return undefined;
-  },
+  }),
 };
 
 /** A driver's DaemonSets name it in the path of the socket that they register. */
-function daemonsOf(driver: string, { view }: Scene): DaemonSet[] {
+export function daemonsOf(driver: string, { view }: Scene): DaemonSet[] {
   const signs = REMOVERS.find(({ taint }) => taint.startsWith(`${driver}/`))?.signs;
   const known = signs ? believed(lookalikesOf(signs, view)).map(({ daemon }) => daemon) : [];
   const short = driver.split(".")[0] ?? driver;
@@ -119,15 +120,20 @@ const UNREGISTERED =
   /driver name (\S+) not found in the list of registered CSI drivers|CSINode \S+ does not contain driver ([\w.-]*\w)/;
 
 /** In a snapshot without CSINodes, only the kubelet's message shows them. */
-function unregisteredOn(pod: Pod, node: Node, scene: Scene): string[] {
+export function unregisteredOn(pod: Pod, node: Node, scene: Scene): string[] {
   const [, ofKubelet, ofController] = heard(pod, UNREGISTERED, scene) ?? [];
   const said = ofKubelet ?? ofController;
   const hasSince = scene.view.get("CSINode", node.name)?.drivers.includes(said ?? "");
   return [...new Set([...missingDrivers(pod, node, scene), ...(said && !hasSince ? [said] : [])])];
 }
 
-function neverRegisters(pod: Pod, node: Node, scene: Scene): Explanation | undefined {
-  for (const driver of unregisteredOn(pod, node, scene)) {
+function neverRegisters(
+  pod: Pod,
+  node: Node,
+  scene: Scene,
+  drivers = unregisteredOn(pod, node, scene),
+): Explanation | undefined {
+  for (const driver of drivers) {
     const why = whyAllAbsent(daemonsOf(driver, scene), node);
     if (!why) continue;
     return {
@@ -149,7 +155,12 @@ export const driverNeverRegisters: Cause = {
   ofUnplacedPod(pod, scene) {
     const chosen = claimsOf(pod, scene.view).find(({ bound, annotations }) => !bound && annotations?.[SELECTED_NODE]);
     const node = scene.view.get("Node", chosen?.annotations?.[SELECTED_NODE] ?? "");
-    return node && neverRegisters(pod, node, scene);
+    if (node) return neverRegisters(pod, node, scene);
+    const survey = pod.unschedulable && pod.claims.length > 0 ? surveyOf(pod, scene) : undefined;
+    const { node: nearest, obstacle } = (survey?.open.length === 0 && survey.rejected[0]) || {};
+    return nearest && obstacle?.kind === "driver"
+      ? neverRegisters(pod, nearest, scene, [obstacle.driver ?? ""])
+      : undefined;
   },
 };
 
@@ -171,3 +182,6 @@ export const nodeNotReady: Cause = {
     };
   },
 };
+
+/** Found by following the chain, where the pod at its end has no known cause. */
+export const blockedBehindPod: Cause = { code: "behind-another-pod", title: "The driver's pod does not start" };

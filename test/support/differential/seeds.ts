@@ -2,6 +2,8 @@ import { crowdedPlan } from "./crowded.ts";
 import { Dice } from "./dice.ts";
 import { mixedPlan, type Plan, STEPS } from "./plan.ts";
 
+const FULL_ZONES = [["a", "b"], ["a"], ["b"], ["a"], ["a"]];
+
 /**
  * Every fourth seed is crowded. Only every sixth kills slotkeeper, because it then has to wait for the watchdog. Of the
  * others, every fifth has full subnets.
@@ -9,7 +11,7 @@ import { mixedPlan, type Plan, STEPS } from "./plan.ts";
 export function planFor(seed: number): Plan {
   const plan = seed % 4 === 0 ? crowdedPlan(new Dice(`crowded ${seed}`)) : mixedPlan(seed);
   if (seed % 5 === 0 && seed % 4 !== 0 && seed % 6 !== 0)
-    return { ...mixedPlan(seed, false), fullZones: new Dice(`zones ${seed}`).oneOf([["a"], ["a"], ["b"], ["a", "b"]]) };
+    return { ...mixedPlan(seed, false), fullZones: FULL_ZONES[(seed / 5) % 5] };
   if (seed % 6 !== 0) return plan;
   const dice = new Dice(`kill ${seed}`);
   const [step, afterMs] = [dice.oneOf(STEPS.slice(0, 3)), dice.between(0, 2000)];

@@ -1,0 +1,213 @@
+import { type Host, selects, tolerates } from "../cluster/matching.ts";
+import { claimsByDriver, claimsOf } from "../cluster/storage/claims.ts";
+import { asRequirements } from "../ec2/requirements.ts";
+import { entryLacking, storageNeeds, wantingVolumes } from "../ledger/hidden.ts";
+import { amount, footprintOf, isScheduled, RESOURCE_NAMES, RESOURCES, type Resource } from "../ledger/resources.ts";
+import { keyOf, NONE } from "../objects/fields.ts";
+import { ANYWHERE, type Expression, type Placement, type Taint, ZONE } from "../objects/labels.ts";
+import { OWN_TAINTS } from "../objects/mark-keys.ts";
+import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
+import { formatSize } from "../objects/quantity.ts";
+import { oncePer } from "../plumbing/cache.ts";
+import { counted, quote } from "../plumbing/text.ts";
+import { once, podsOn, type Scene, takenOn } from "./cause.ts";
+import { neighbourChecks } from "./neighbours.ts";
+import type { Check } from "./obstacle.ts";
+import { describeSelector, describeTaint } from "./obstacle.ts";
+
+const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+
+const requirementsOf = oncePer(({ nodeSelector, terms }: Placement) => {
+  const alone = (expression: Expression, isField = false) => ({
+    expression,
+    placement: { ...ANYWHERE, terms: [{ [isField ? "matchFields" : "matchExpressions"]: [expression] }] },
+  });
+  const ofTerms = terms.map(({ matchExpressions = NONE, matchFields = NONE }) => [
+    ...matchFields.map((each) => alone(each, true)),
+    ...matchExpressions.map((each) => alone(each)),
+  ]);
+  return { selector: asRequirements(nodeSelector).map((each) => alone(each)), ofTerms };
+});
+
+/** What a host lacks: of the selector, or else of the affinity term that it comes nearest to meeting. */
+export function unmetBy(host: Host, placement: Placement): Expression[] {
+  const { selector, ofTerms } = requirementsOf(placement);
+  const unmet = (all: typeof selector): Expression[] =>
+    all.flatMap((each) => (selects(each.placement, host) ? [] : each.expression));
+  const [nearest = []] = ofTerms.map(unmet).sort((a, b) => a.length - b.length);
+  return [...unmet(selector), ...nearest];
+}
+
+function placementChecks({ placement }: Pod, { evidence }: Scene): Check[] {
+  return [
+    (node) =>
+      evidence.ofNode(node).isCordoned && !tolerates(placement.tolerations, CORDON)
+        ? { kind: "cordon", what: "cordoned" }
+        : undefined,
+    ({ taints }) => {
+      const taint = taints.find((each) => !tolerates(placement.tolerations, each));
+      if (taint && OWN_TAINTS.includes(taint.key))
+        return { kind: "mark", what: `slotkeeper's taint ${quote(taint.key)}`, taint };
+      return taint && { kind: "taint", what: `the taint ${describeTaint(taint)}`, taint };
+    },
+    (node) => {
+      if (selects(placement, node)) return undefined;
+      const [unmet] = unmetBy(node, placement);
+      const has = unmet && node.labels[unmet.key];
+      const detail = has === undefined ? undefined : `it has ${quote(has)}`;
+      return {
+        kind: "selector",
+        what: unmet ? `no match for ${describeSelector([unmet])}` : "its node affinity, which is empty",
+        detail,
+        unmet,
+      };
+    },
+  ];
+}
+
+function portCheck(pod: Pod, scene: Scene): Check {
+  const { ports } = scene.evidence.asksOf(pod);
+  return (node) => {
+    for (const other of ports.length > 0 ? podsOn(node, scene) : NONE) {
+      const clash = scene.evidence
+        .asksOf(other)
+        .ports.find((theirs) =>
+          ports.some(
+            ({ port, address }) => port === theirs.port && (!address || !theirs.address || address === theirs.address),
+          ),
+        );
+      if (clash)
+        return { kind: "host-port", what: `host port ${clash.port} is taken`, detail: `by ${quote(keyOf(other))}` };
+    }
+    return undefined;
+  };
+}
+
+const IN_BYTES = /^(ephemeral-storage|hugepages-)/;
+
+/** A resource by the ledger's name or by the kubelet's: `120m CPU`, `2Gi ephemeral-storage`. */
+export function amountOf(resource: string, value: number): string {
+  if (resource in RESOURCES) return amount(resource as Resource, value);
+  return `${IN_BYTES.test(resource) ? formatSize(value) : value} ${resource}`;
+}
+
+/** All that the scheduler counts of a pod. */
+export function requestsOf(pod: Pod, { evidence }: Scene): [resource: string, amount: number][] {
+  const own = footprintOf(pod);
+  const all = [
+    ...RESOURCE_NAMES.filter(isScheduled).map((name) => [name, own[name]] as const),
+    ...Object.entries(evidence.asksOf(pod).resources),
+  ];
+  return all.flatMap(([name, value = 0]) => (value > 0 ? [[name, value]] : []));
+}
+
+function freeOf(resource: string, node: Node, scene: Scene): number {
+  if (!(resource in RESOURCES)) return (node.allocatable[resource] ?? 0) - takenOn(node, resource, scene);
+  const { capacity, placed } = scene.engine.ledgerOf(node);
+  return capacity[resource as Resource] - placed[resource as Resource];
+}
+
+function resourceCheck(pod: Pod, scene: Scene): Check {
+  const requests = requestsOf(pod, scene);
+  return (node) => {
+    const short = requests.flatMap(([name, value]) => {
+      const lacking = value - freeOf(name, node, scene);
+      return lacking > 0 ? { name, lacking, share: lacking / value } : [];
+    });
+    if (short.length === 0) return undefined;
+    const nouns = short.map(({ name }) => RESOURCES[name as Resource]?.nouns[1] ?? name);
+    return {
+      kind: "resources",
+      what: `short of ${nouns.join(" and ")}`,
+      detail: `it lacks ${short.map(({ name, lacking }) => amountOf(name, lacking)).join(" and ")}`,
+      resources: short.map(({ name }) => name),
+      gap: Math.max(...short.map(({ share }) => share)) + short.length,
+    };
+  };
+}
+
+export const attachedOn = once((node: Node, scene: Scene) => claimsByDriver(podsOn(node, scene), scene.view));
+
+function driverCheck(pod: Pod, scene: Scene): Check {
+  const { view } = scene;
+  const wanted = [...claimsByDriver([pod], view)];
+  return (node) => {
+    const csiNode = view.get("CSINode", node.name);
+    for (const [driver, claims] of wanted) {
+      if (view.get("CSIDriver", driver)?.isRequiredOnNode && csiNode && !csiNode.drivers.includes(driver))
+        return { kind: "driver", what: `the CSI driver ${quote(driver)} is not installed`, driver };
+      const { count, own = Infinity } = csiNode?.counts.find((each) => each.driver === driver) ?? {};
+      if (count === undefined) continue;
+      const attached = attachedOn(node, scene).get(driver) ?? new Set();
+      const total = new Set([...attached, ...claims]).size;
+      if (total === attached.size || total <= count) continue;
+      const detail = `it has ${counted(attached.size, "volume")}, and takes ${count}`;
+      return total <= own
+        ? { kind: "mark", what: `slotkeeper's volume limit for ${driver}`, detail, driver }
+        : { kind: "volume-count", what: `the attachment limit of ${driver}`, detail, driver };
+    }
+    return undefined;
+  };
+}
+
+/** For each of the pod's volumes that only some nodes can use, those nodes. One that is still to be made has its class's. */
+export function reachesOf(pod: Pod, { view, evidence }: Scene): Placement[] {
+  return claimsOf(pod, view).flatMap(({ volume, bound, className = "" }) => {
+    const terms = bound ? evidence.volumes.get(volume?.name ?? "")?.terms : view.get("StorageClass", className)?.reach;
+    return terms?.length ? { ...ANYWHERE, terms } : [];
+  });
+}
+
+function volumeChecks(pod: Pod, scene: Scene): Check[] {
+  const reaches = reachesOf(pod, scene);
+  const needs = storageNeeds(wantingVolumes(claimsOf(pod, scene.view), scene.view), scene.view);
+  return [
+    (node) => {
+      const [unmet] = reaches.flatMap((reach) => (selects(reach, node) ? [] : unmetBy(node, reach)));
+      const has =
+        unmet &&
+        (node.labels[unmet.key] ??
+          (unmet.key.endsWith("/zone") && node.labels[ZONE]
+            ? `${node.labels[ZONE]}, and lacks that label`
+            : undefined));
+      return (
+        unmet && {
+          kind: "volume-reach",
+          what: `its volume needs ${describeSelector([unmet])}`,
+          detail: has && `it has ${has}`,
+          unmet,
+        }
+      );
+    },
+    (node) => {
+      const ledger = scene.engine.ledgerOf(node);
+      for (const need of needs) {
+        const name = need.kind === "disks" ? need.className : need.kind === "space" ? need.demand.store.name : "";
+        const isAbsent =
+          need.kind === "disks" && !ledger.storage.entries.some(({ resource }) => resource === `disks/${name}`);
+        const has = isAbsent ? "no such disk" : entryLacking(need, ledger, scene)?.describe();
+        if (has) return { kind: "storage", what: `short of storage of class ${quote(name)}`, detail: `it has ${has}` };
+      }
+      return undefined;
+    },
+  ];
+}
+
+/** Tells for any node what the scheduler would find first. */
+export function obstaclesFor(pod: Pod, scene: Scene): Check {
+  const checks = [
+    ...placementChecks(pod, scene),
+    portCheck(pod, scene),
+    resourceCheck(pod, scene),
+    ...(pod.claims.length > 0 ? [driverCheck(pod, scene), ...volumeChecks(pod, scene)] : []),
+    ...neighbourChecks(pod, scene),
+  ];
+  return (node) => {
+    for (const check of checks) {
+      const obstacle = check(node);
+      if (obstacle) return obstacle;
+    }
+    return undefined;
+  };
+}
