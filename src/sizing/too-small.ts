@@ -1,6 +1,7 @@
 import { PASSING_TAINT, settlesOn } from "../cluster/daemons.ts";
 import { derivedFacts, type Facts } from "../cluster/facts.ts";
-import { claimsOf, type ResolvedClaim } from "../cluster/storage/claims.ts";
+import { claimsOf, nodeOf, type ResolvedClaim } from "../cluster/storage/claims.ts";
+import { localClasses } from "../cluster/storage/classes.ts";
 import { mountsOf } from "../ledger/needs.ts";
 import { capacityOf, type Footprint, fits, footprintOf, plus, totalOf } from "../ledger/resources.ts";
 import { type Mount, withCompanions } from "../ledger/tally.ts";
@@ -99,11 +100,17 @@ export type TooSmall = readonly string[] | "no-type-fits" | "too-many-terms";
  * The instance types that the autoscaler might launch for the pod alone, and that cannot hold all that it needs. An
  * exclusion is permanent, so a type is named only if a better one can surely launch in its place.
  */
-export function typesLacking(pod: Pod, need: Footprint, facts: Facts, disk?: DiskWant): TooSmall {
+export function typesLacking(
+  pod: Pod,
+  need: Footprint,
+  facts: Facts,
+  disk?: DiskWant,
+  sized = disk?.classes,
+): TooSmall {
   const { pools, memo } = answers(facts);
   if (pools.length === 0) return [];
   if (pod.placement.terms.length > MOST_TERMS) return "too-many-terms";
-  const wants = wantsOf(pod, claimsOf(pod, facts.view), facts, disk?.classes);
+  const wants = wantsOf(pod, claimsOf(pod, facts.view), facts, sized);
   if (!wants) return [];
 
   const own = footprintOf(pod);
@@ -123,11 +130,25 @@ function without(types: readonly string[], kept: readonly string[]): readonly st
   return kept.length === 0 ? types : types.filter((type) => !kept.includes(type));
 }
 
-/** The types that cannot hold the pod's companions too. */
+/** Whether a pool has made a node with a disk of this class, of some other type than these. */
+function isOnOtherType(className: string, types: readonly string[], { view }: Facts): boolean {
+  for (const volume of view.find("volumesByClass", className)) {
+    const { labels } = nodeOf(volume, view) ?? {};
+    if (labels?.[NODE_POOL] && !types.includes(labels[INSTANCE_TYPE] ?? "")) return true;
+  }
+  return false;
+}
+
+/** The types that cannot hold the pod's companions too. If it wants a disk, a type that remains must have shown one. */
 export function typesTooSmall(pod: Pod, mounts: readonly Mount[], facts: Facts): TooSmall {
-  const types = typesLacking(pod, withCompanions(footprintOf(pod), mounts), facts);
-  if (typeof types === "string" || types.length === 0) return types;
-  return without(types, typesWithCompanion(types, mounts, claimsOf(pod, facts.view), facts));
+  const claims = claimsOf(pod, facts.view);
+  const ofDisks = claims.flatMap(({ bound, className = "" }) =>
+    !bound && localClasses(facts.view).has(className) ? className : [],
+  );
+  const types = typesLacking(pod, withCompanions(footprintOf(pod), mounts), facts, undefined, ofDisks);
+  if (typeof types === "string") return ofDisks.length > 0 ? [] : types;
+  if (types.length === 0 || !ofDisks.every((className) => isOnOtherType(className, types, facts))) return [];
+  return without(types, typesWithCompanion(types, mounts, claims, facts));
 }
 
 /** Whether no launch could help the pod, as far as every pool's types are known. */

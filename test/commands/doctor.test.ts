@@ -135,3 +135,8 @@ test("the logs in the output of cluster-info dump are passed over", async () => 
   const dump = [list("Node", [bare(shop[0])]), list("Pod", [bare(shop[1])]), log, list("Event", [])].join("\n");
   expect((await json("--snapshot", saved("dump.txt", dump))).otherPods).toMatchObject([{ name: "web" }]);
 });
+
+test("a pod's name may follow the snapshot's paths", async () => {
+  const { stdout } = await doctor("-o", "json", "--snapshot", "incident", "default/db-1");
+  expect(JSON.parse(stdout).stuckPods.map(({ name }) => name)).toEqual(["db-1"]);
+});

@@ -209,3 +209,13 @@ test("doctor explains what a real scheduler has turned away, and quotes it", asy
     [...Object.keys(waiting), "gated"].sort(),
   );
 });
+
+test("doctor waits as long as a 429 asks, and then goes on", async ({ cluster }) => {
+  const proxy = await ApiProxy.start(cluster, cluster.plane.kubeconfig);
+  const relent = proxy.answer(429, ({ resource }) => resource === "nodes");
+  const report = runCli(["doctor", "--kubeconfig", proxy.kubeconfig]);
+  await waitFor("a second try", () => proxy.calls.filter(({ status }) => status === 429).length >= 2);
+  relent();
+  expect(await report).toMatchObject({ code: 0 });
+  expect(proxy.calls.filter(({ status }) => status === 429).length).toBeLessThanOrEqual(3);
+});

@@ -68,13 +68,14 @@ test("a pod that waits for a launch shows why its NodeClaim is unfinished", () =
   const conditions = [
     { type: "Launched", status: "False", reason: "InsufficientCapacityError", message: "none in 1a" },
   ];
-  const { otherPods } = reportOn([
+  const { stuckPods } = reportOn([
     host("a"),
     unschedulable("p", "0/1 nodes are available"),
     event("p", "Nominated", "Pod should schedule on: nodeclaim/web-x", { by: "karpenter" }),
     { apiVersion: "karpenter.sh/v1", kind: "NodeClaim", metadata: { name: "web-x" }, spec: {}, status: { conditions } },
   ]);
-  expect(otherPods[0].said.at(-1)).toMatchObject({ by: "NodeClaim web-x", message: "none in 1a" });
+  expect(causes(stuckPods)).toEqual(["p launch-fails"]);
+  expect(stuckPods[0].said.at(-1)).toMatchObject({ by: "NodeClaim web-x", message: "none in 1a" });
 });
 
 test("a waiting pod lacks a disk unless one node that it may run on has all that it needs", () => {

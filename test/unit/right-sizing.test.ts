@@ -315,3 +315,22 @@ describe("a type is excluded only if a better one can surely launch", () => {
     expect((await create(cluster, zones(17))).findings.at(-1).message).toMatch(/17 node affinity terms.*more than 16/);
   });
 });
+
+test.for([
+  ["m7a.large", [{ matchExpressions: [notIn("m7a.medium", "t3.micro")] }]],
+  ["m7a.medium", undefined],
+])(
+  "a pod that wants a local disk, which a %s has shown, is kept off small types only if another has it",
+  async ([type, terms]) => {
+    const shown = node("n", {
+      pods: 29,
+      labels: { "karpenter.sh/nodepool": "web", "node.kubernetes.io/instance-type": type },
+    });
+    const storage = [storageClass("local"), disk("d", "n"), claim("disk", { storageClassName: "local" })];
+    const costly = bucket("data", { mountpointContainerResourcesRequestsMemory: "4Gi" });
+    const created = await world([nodeClass(), small, shown, storage, costly]).create(
+      pod("p", { claims: ["data", "disk"] }),
+    );
+    expect(termsIn(created.pod)).toEqual(terms);
+  },
+);

@@ -134,7 +134,8 @@ async function reportFor(pod: string | undefined, flags: DoctorFlags): Promise<R
       writeSnapshot(save, [...saver.lines(messagesShown({ cluster, config, now, evidence }))]);
     }
     if (pod && ![...cluster.view.list("Pod")].some((each) => isWanted?.(each))) {
-      throw new InputError(`there is no pod ${quote(pod)}${namespace ? ` in namespace ${quote(namespace)}` : ""}`);
+      const where = namespace ? ` in namespace ${quote(namespace)}` : "";
+      throw new InputError(`there is no pod ${quote(pod)}${where}${snapshot ? ", and no such file" : ""}`);
     }
     const total = [...cluster.view.list("Node")].length;
     const onProgress = (done: number): void => progress.update(`Examining nodes: ${done} of ${total}`);

@@ -7,6 +7,7 @@ import type { Expression } from "../../objects/labels.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { DEFAULT_SCHEDULER } from "../../objects/pod.ts";
 import { TOPOLVM_CAPACITY } from "../../objects/storage.ts";
+import { groupsBy } from "../../plumbing/groups.ts";
 import { counted, nearest, quote } from "../../plumbing/text.ts";
 import type { Explanation } from "../../rules/rule.ts";
 import { DEVICES } from "../../sizing/new-nodes.ts";
@@ -104,11 +105,13 @@ function atMost(most: number, lines: readonly string[], noun: string): string[] 
   return rest > 1 ? [...lines.slice(0, most), `And ${counted(rest, noun)}, which the JSON report lists.`] : [...lines];
 }
 
-function describeAnswer({ pool, hindrance }: PoolAnswer): string {
-  const answer = hindrance
-    ? `launches none: ${hindrance.why}`
-    : "could launch one, as far as its taints, labels, sizes and limits go";
-  return `NodePool ${quote(pool.name)} ${answer}.`;
+/** A line for the pools that give each answer. */
+function groupsOfAnswers(answers: readonly PoolAnswer[]): string[] {
+  return [...groupsBy(answers, ({ hindrance }) => hindrance?.why)].map(([why, alike]) => {
+    const names = alike.map(({ pool }) => quote(pool.name)).join(", ");
+    const [noun, ending] = alike.length > 1 ? ["NodePools", "launch"] : ["NodePool", "launches"];
+    return `${noun} ${names} ${why ? `${ending} none: ${why}` : "could launch one, as far as taints, labels, sizes and limits go"}.`;
+  });
 }
 
 /** For a pod that a pool could launch a node for, and that has none coming. */
@@ -131,7 +134,7 @@ function fixesFor(pod: Pod, { rejected }: Survey, [best]: readonly PoolAnswer[],
   const unmet = rejected.find(({ obstacle }) => obstacle.kind === "selector")?.obstacle.unmet;
   const misspelt = unmet && miss?.obstacle.kind === "selector" && spellingOf(unmet, scene);
   if (misspelt) return advice(misspelt);
-  const absent = miss?.obstacle.resources?.find((name) => /[/-]/.test(name) && !isOffered(name, scene));
+  const absent = miss?.obstacle.resources?.find((name) => /\/|^hugepages-/.test(name) && !isOffered(name, scene));
   if (absent && (best?.hindrance?.kind ?? "size") === "size" && !DEVICES.has(absent))
     return advice(toOffer(absent, scene));
   if (best && !best.hindrance) return advice(whyNoLaunch(pod, scene));
@@ -148,7 +151,7 @@ const explain = onceForAlike((pod, scene): Explanation | undefined => {
   if (survey.open.length > 0) return undefined;
   const [miss, { length }] = [survey.rejected[0], survey.rejected];
   const answers = pod.targetNode ? NONE : launchesFor(pod, scene);
-  const [groups, pools] = [linesOf(survey), answers.map(describeAnswer)];
+  const [groups, pools] = [linesOf(survey), groupsOfAnswers(answers)];
   const lead =
     length > 1
       ? `None of ${length} nodes takes it.`
