@@ -11,7 +11,7 @@ import { classCost, reviewCost } from "./reviews.ts";
 import { type Result, Rig } from "./rig.ts";
 import { ready, scale, soak } from "./scale.ts";
 import { schedulerWithLimits, schedulerWithTerms } from "./scheduler.ts";
-import { snapshotSize } from "./snapshot-size.ts";
+import { manyWaiting, snapshotSize } from "./snapshot-size.ts";
 import { startUp } from "./start-up.ts";
 import { watchdog } from "./watchdog.ts";
 import { yamlSize } from "./yaml-size.ts";
@@ -25,6 +25,7 @@ const BENCHMARKS: Record<string, (rig: Rig) => Promise<Result[]>> = {
   "start-up": startUp,
   yaml: yamlSize,
   snapshot: snapshotSize,
+  waiting: manyWaiting,
   scale,
   ready,
   watchdog,

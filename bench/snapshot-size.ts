@@ -23,7 +23,36 @@ const FORMATS = {
   },
 };
 
-function* objectsOf(nodes: number) {
+/** Of ten workloads, each of which asks for more CPU than a node has, and spreads over the zones. */
+function unplaced(number: number) {
+  const [{ metadata, spec }, app] = [pod(number, 0, "new"), `waiting-${number % 10}`];
+  const labelSelector = { matchLabels: { app } };
+  const spread = {
+    maxSkew: 1,
+    topologyKey: "topology.kubernetes.io/zone",
+    whenUnsatisfiable: "DoNotSchedule",
+    labelSelector,
+  };
+  const containers = [{ name: "app", image: "app", resources: { requests: { cpu: String(64 + (number % 10)) } } }];
+  const conditions = [
+    { type: "PodScheduled", status: "False", reason: "Unschedulable", message: "0/3000 nodes are available" },
+  ];
+  const ownerReferences = [{ kind: "StatefulSet", name: app, controller: true }];
+  return {
+    metadata: {
+      ...metadata,
+      namespace: "default",
+      name: `${app}-${number}`,
+      uid: `waiting-${number}`,
+      labels: { app },
+      ownerReferences,
+    },
+    spec: { tolerations: spec.tolerations, containers, topologySpreadConstraints: [spread] },
+    status: { phase: "Pending", conditions },
+  };
+}
+
+function* objectsOf(nodes: number, waiting: number) {
   const kinds = [
     ["v1", "Node", node, nodes],
     ["storage.k8s.io/v1", "CSINode", csiNode, nodes],
@@ -31,6 +60,7 @@ function* objectsOf(nodes: number) {
     ["v1", "PersistentVolumeClaim", claim, nodes * CLAIMS_PER_NODE],
     ["v1", "PersistentVolume", volume, nodes * CLAIMS_PER_NODE],
     ["v1", "Pod", pod, nodes * PODS_PER_NODE],
+    ["v1", "Pod", unplaced, waiting],
   ] as const;
   for (const [apiVersion, kind, make, count] of kinds) {
     for (let number = 0; number < count; number++) {
@@ -41,16 +71,19 @@ function* objectsOf(nodes: number) {
   }
 }
 
-export async function snapshotSize(rig: Rig): Promise<Result[]> {
+/** Returns a function that dumps a cluster, and measures `doctor` on it. */
+function dumpingIn(rig: Rig) {
   const usage = rig.write(
     "usage.mjs",
     'process.on("exit", () => console.error("usage", JSON.stringify(process.resourceUsage())));',
   );
 
-  function doctor(file: string, nodes: number, options: string[]) {
+  function doctor(file: string, nodes: number, waiting: number, options: string[]) {
     const args = [...options, "--import", usage, CLI, "doctor", "--snapshot", file, "-o", "json"];
     const { stdout, stderr } = spawnSync(process.execPath, args, { encoding: "utf8", maxBuffer: 1024 * MIB });
-    if (!stdout || JSON.parse(stdout).pods !== nodes * PODS_PER_NODE) throw new Error(`not all was read: ${stderr}`);
+    const report = stdout && JSON.parse(stdout);
+    if (report?.pods !== nodes * PODS_PER_NODE + waiting) throw new Error(`not all was read: ${stderr}`);
+    if (report.stuckPods.length < waiting) throw new Error("not every waiting pod was explained");
     const { userCPUTime, systemCPUTime, maxRSS } = JSON.parse(/^usage (.*)/m.exec(stderr)[1]);
     const [seconds, mib] = [(userCPUTime + systemCPUTime) / 1e6, maxRSS / 1024];
     const size = (statSync(file).size / MIB).toFixed(0);
@@ -62,23 +95,38 @@ export async function snapshotSize(rig: Rig): Promise<Result[]> {
     };
   }
 
-  function dumped(format: keyof typeof FORMATS, nodes: number, options: string[] = []) {
+  return (format: keyof typeof FORMATS, nodes: number, options: string[] = [], waiting = 0) => {
     const [file, { start, item, between, end }] = [join(rig.folder, `dump.${format}`), FORMATS[format]];
     const descriptor = openSync(file, "w");
     let lead = start;
-    for (const object of objectsOf(nodes)) {
+    for (const object of objectsOf(nodes, waiting)) {
       writeSync(descriptor, lead + item(object));
       lead = between;
     }
     writeSync(descriptor, end);
     closeSync(descriptor);
     try {
-      return doctor(file, nodes, options);
+      return doctor(file, nodes, waiting, options);
     } finally {
       rmSync(file);
     }
-  }
+  };
+}
 
+export async function manyWaiting(rig: Rig): Promise<Result[]> {
+  const dumped = dumpingIn(rig);
+  const [calm, busy] = [dumped("json", 3000), dumped("json", 3000, [], 1000)];
+  return [
+    {
+      measure: "CPU of doctor on 3,000 nodes with 1,000 waiting pods of ten workloads, to the same with none",
+      figure: `${(busy.seconds / calm.seconds).toFixed(2)}x`,
+      ...{ target: "2x", met: busy.seconds <= 2 * calm.seconds, detail: calm.detail },
+    },
+  ];
+}
+
+export async function snapshotSize(rig: Rig): Promise<Result[]> {
+  const dumped = dumpingIn(rig);
   const growth = (format: string, small, large): Result => ({
     measure: `CPU for that ${format}, to a tenth of the cluster`,
     figure: `${(large.seconds / small.seconds).toFixed(1)}x`,

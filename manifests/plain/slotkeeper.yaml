@@ -293,6 +293,19 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - pods
+    verbs:
+      - create
+      - delete
+  - apiGroups:
+      - ""
+    resources:
+      - pods/status
+    verbs:
+      - patch
+  - apiGroups:
+      - ""
+    resources:
       - secrets
     verbs:
       - create
@@ -856,7 +869,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","forecast","hold","limit","marker","release","taint"] : []'
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: labelsWere
@@ -919,7 +932,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","forecast","hold","limit","marker","release","taint"] : []'
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: labelsWere
@@ -986,7 +999,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","forecast","hold","limit","marker","release","taint"] : []'
     - name: labels
       expression: object.metadata.?labels.orValue({})
     - name: labelsWere
@@ -1048,7 +1061,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","forecast","hold","limit","marker","release","taint"] : []'
     - name: pod
       expression: object
   validations:
@@ -1081,7 +1094,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","forecast","hold","limit","marker","release","taint"] : []'
     - name: pod
       expression: oldObject
     - name: hasStarted
@@ -1119,7 +1132,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","forecast","hold","limit","marker","release","taint"] : []'
     - name: pod
       expression: oldObject
   validations:
@@ -1152,7 +1165,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","forecast","hold","limit","marker","release","taint"] : []'
     - name: className
       expression: oldObject.metadata.?annotations[?"volume.beta.kubernetes.io/storage-class"].orValue(oldObject.spec.?storageClassName.orValue(""))
   validations:
@@ -1188,7 +1201,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","forecast","hold","limit","marker","release","taint"] : []'
     - name: className
       expression: oldObject.metadata.?annotations[?"volume.beta.kubernetes.io/storage-class"].orValue(oldObject.spec.?storageClassName.orValue(""))
   validations:
@@ -1224,7 +1237,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","forecast","hold","limit","marker","release","taint"] : []'
   validations:
     - expression: object.metadata.name == "slotkeeper-tls" && object.type == "kubernetes.io/tls"
       reason: Forbidden
@@ -1256,7 +1269,7 @@ spec:
     - name: isServer
       expression: request.userInfo.username == "system:serviceaccount:slotkeeper:slotkeeper"
     - name: writes
-      expression: 'variables.isServer ? ["eviction","hold","limit","marker","release","taint"] : []'
+      expression: 'variables.isServer ? ["eviction","forecast","hold","limit","marker","release","taint"] : []'
   validations:
     - expression: dyn(object.metadata).all(f, f in ["managedFields", "generation"] || f in dyn(oldObject.metadata) && dyn(object.metadata)[f] == dyn(oldObject.metadata)[f]) && dyn(oldObject.metadata).all(f, f in ["managedFields", "generation"] || f in dyn(object.metadata)) && size(object.?webhooks.orValue([])) == size(oldObject.webhooks) && object.webhooks.all(hook, oldObject.webhooks.exists(was, dyn(hook).all(f, f in ["clientConfig"] || f in dyn(was) && dyn(hook)[f] == dyn(was)[f]) && dyn(was).all(f, f in ["clientConfig"] || f in dyn(hook)) && dyn(hook.clientConfig).all(f, f in ["caBundle"] || f in dyn(was.clientConfig) && dyn(hook.clientConfig)[f] == dyn(was.clientConfig)[f]) && dyn(was.clientConfig).all(f, f in ["caBundle"] || f in dyn(hook.clientConfig))))
       reason: Forbidden

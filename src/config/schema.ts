@@ -31,9 +31,9 @@ const settings = z.strictObject({
     .describe("Keep Karpenter from consolidating a node that is full for a reason that it cannot see."),
   launchAhead: z
     .boolean()
-    .default(false)
+    .optional()
     .describe(
-      "Show the autoscaler the companions of Unschedulable pods, so that a burst takes fewer waves of launches.",
+      "Show the autoscaler the companions of Unschedulable pods, so that a burst takes fewer waves of launches. Without it, that is done where there is a NodePool and a dry run is admitted.",
     ),
   clusterAutoscaler: z
     .boolean()

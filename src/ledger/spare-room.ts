@@ -36,9 +36,10 @@ export class SpareRoom {
     return figure?.node === node && now < figure.until && fits(withCompanions(footprint, mounts), figure.room);
   }
 
-  isAmple(node: string): boolean {
+  /** `marked` is the room for the lack of which a node would be marked, which may take any amount of CPU and memory. */
+  isAmple(node: string, marked: readonly Footprint[]): boolean {
     const figure = this.#figures.get(node);
-    return figure !== undefined && fits(AMPLE, figure.room);
+    return figure !== undefined && [AMPLE, ...marked].every((room) => fits(room, figure.room));
   }
 
   forget(node: string): void {

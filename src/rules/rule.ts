@@ -123,8 +123,6 @@ export interface Right {
   readonly namespaced?: true;
   /** What the rule must be. `enforced-everywhere` is `enforced` with no `nodeSelector`. */
   readonly when: "enforced" | "enforced-everywhere";
-  /** The path of a config key that must be true as well. */
-  readonly setting?: readonly string[];
-  /** The path of one that must not be false. */
+  /** The path of a config key that must not be false. */
   readonly unlessOff?: readonly string[];
 }

@@ -2,9 +2,9 @@ import { PASSING_TAINT, settlesOn } from "../cluster/daemons.ts";
 import { derivedFacts, type Facts } from "../cluster/facts.ts";
 import { keysAskedBy, selects, toleratesAll } from "../cluster/matching.ts";
 import { classOf, futureNodes, isAutoMode, launchOf } from "../cluster/pools/pools.ts";
-import { type Offering, offeringsOf } from "../cluster/pools/templates.ts";
+import { type Offering, offeringsOf, templateOf } from "../cluster/pools/templates.ts";
 import type { InstanceType } from "../ec2/catalog.ts";
-import { defaultMaxPods, EVICTION_THRESHOLD, expectedAllocatable } from "../ec2/kubelet.ts";
+import { defaultMaxPods, EVICTION_THRESHOLD, expectedAllocatable, reservesForMaxPods } from "../ec2/kubelet.ts";
 import { canonicalKey, isTypeLabel, LAUNCH_LABELS } from "../ec2/labels.ts";
 import { EVERYTHING, intersect, isEmpty, type Launch, setOf, setsOf, type ValueSet } from "../ec2/requirements.ts";
 import { capacityOf, type Footprint, plus, totalOf } from "../ledger/resources.ts";
@@ -80,6 +80,8 @@ function nodesOf(pool: NodePool, nodeClass: NodeClass | undefined, launch: Launc
   const { daemonSets, asked, byLikeness } = sizing(facts);
   const kubelet = pool.kubelet ?? nodeClass?.kubelet;
   const images = nodeClass?.images && { ...ANYWHERE, terms: nodeClass.images };
+  // Auto Mode runs Bottlerocket.
+  const followsMaxPods = !nodeClass || reservesForMaxPods(templateOf(pool, nodeClass, facts).boot);
   const askedByImages = images ? keysAskedBy(images) : [];
   const isAsked = (key: string): boolean =>
     !isTypeLabel(key, launch.provider) && (asked.has(key) || askedByImages.includes(key));
@@ -87,6 +89,7 @@ function nodesOf(pool: NodePool, nodeClass: NodeClass | undefined, launch: Launc
     { ...launch, requirements: launch.requirements.filter(({ key }) => isAsked(canonicalKey(key))) },
     daemonSets.map(({ placement }) => toleratesAll(placement.tolerations, pool.taints, PASSING_TAINT)),
     kubelet,
+    followsMaxPods,
     images,
   ]);
   const known = byLikeness.get(likeness, () => new Map());
@@ -97,8 +100,7 @@ function nodesOf(pool: NodePool, nodeClass: NodeClass | undefined, launch: Launc
     if (same && same.maxPods === maxPods && same.addresses === addresses) return same;
     const node = nodeOfType(type);
     if (maxPods === undefined || (images && !selects(images, node))) return undefined;
-    // Amazon Linux reserves memory for the ENI-limited pod count, whatever maxPods is.
-    const reservedFor = launch.family?.startsWith("AL2") ? defaultMaxPods(type, 0) : maxPods;
+    const reservedFor = followsMaxPods ? maxPods : defaultMaxPods(type, 0);
     const allocatable = expectedAllocatable(type, reservedFor, kubelet);
     const memory = (allocatable?.memory ?? Number.NaN) - extraEviction(kubelet, type);
     if (Number.isNaN(memory)) return undefined;

@@ -13,6 +13,7 @@ import { isWaiting } from "../objects/pod.ts";
 import { isMarker, MARKER, mountPass } from "../objects/terms.ts";
 import { parseAs } from "../objects/unreadable.ts";
 import { digest } from "../plumbing/digest.ts";
+import { faultOf } from "../plumbing/errors.ts";
 import type { Context } from "../rules/rule.ts";
 import { fitsNoType } from "../sizing/too-small.ts";
 import { claimKeysOf } from "../store/indexes.ts";
@@ -21,6 +22,7 @@ import { carrierNamespaces } from "./carriers.ts";
 import { isCounted } from "./choice.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
 import type { Controller, Plan } from "./reconciler.ts";
+import { RESYNC_MS } from "./reconciler.ts";
 import { markerTerm } from "./term.ts";
 
 export const NO_SCHEDULER = "none.slotkeeper.io";
@@ -134,11 +136,17 @@ function forecastManifest(
 }
 
 /** Its keys are claims. */
-function controller({ engine, api, namespace }: ControllerOptions): Controller {
+function controller({ engine, api, namespace, log }: ControllerOptions): Controller {
   const { cluster, config } = engine;
   // A launch cannot be kept to the nodes of a `nodeSelector`.
-  const isAsked =
-    config.launchAhead && engine.rules.some(({ name, marks }) => marks?.forecast && isEnforcedEverywhere(config, name));
+  const isEnforced = engine.rules.some(({ name, marks }) => marks?.forecast && isEnforcedEverywhere(config, name));
+  /** What the last dry run has shown, and until when that is believed. */
+  let trial = { isAdmitted: false, until: 0 };
+  let trying: Promise<void> | undefined;
+  const isAsked = (): boolean => {
+    const isBarred = !trial.isAdmitted && engine.clock() < trial.until;
+    return isEnforced && (config.launchAhead ?? (!isBarred && !!first(cluster.view.list("NodePool"))));
+  };
   /** Until when a write waits for the watch. */
   const written = new Map<string, number>();
 
@@ -148,7 +156,7 @@ function controller({ engine, api, namespace }: ControllerOptions): Controller {
   function claimsOfPod(pod: Pod): readonly string[] {
     const claim = forecastClaim(pod);
     if (claim !== undefined) return [claim];
-    return isAsked && isWaiting(pod) ? claimKeysOf(pod) : NONE;
+    return isWaiting(pod) && isAsked() ? claimKeysOf(pod) : NONE;
   }
 
   function write(claim: string, method: string, path: string, bodyOf?: () => object | Promise<object>): Plan {
@@ -165,6 +173,25 @@ function controller({ engine, api, namespace }: ControllerOptions): Controller {
     return { write: { urgent: method === "DELETE", send } };
   }
 
+  /** A quota or a policy may forbid the pod. Unless the config insists, that only turns forecasts off for a while. */
+  async function tryOut(pods: string, manifest: () => Promise<object>): Promise<void> {
+    try {
+      await api.call("POST", `${pods}?dryRun=All`, { body: await manifest() });
+      trial = { isAdmitted: true, until: engine.clock() + RESYNC_MS };
+    } catch (error) {
+      if (!hasStatus(error, 400, 403, 422)) throw error;
+      log.info(faultOf(error), "a forecast pod is not admitted, so nothing is launched ahead");
+      trial = { isAdmitted: false, until: engine.clock() + RESYNC_MS };
+    }
+  }
+
+  function tryOnce(pods: string, manifest: () => Promise<object>): Promise<void> {
+    trying ??= tryOut(pods, manifest).finally(() => {
+      trying = undefined;
+    });
+    return trying;
+  }
+
   function plan(claim: string): Plan {
     const context = engine.context();
     const echoBy = written.get(claim) ?? 0;
@@ -174,15 +201,18 @@ function controller({ engine, api, namespace }: ControllerOptions): Controller {
     const name = forecastName(claim);
     const path = objectPath("Pod", { namespace, name });
     const present = context.view.get("Pod", `${namespace}/${name}`);
-    const wanted = isAsked && forecastFor(claim, present !== undefined, context);
+    const wanted = isAsked() && forecastFor(claim, present !== undefined, context);
     if (!wanted) return present && !present.deleting ? write(claim, "DELETE", path) : {};
     if (present?.unschedulable) return { againAt: wanted.until };
     if (present) return write(claim, "PATCH", `${path}/status`, () => ({ status: { conditions: [UNSCHEDULABLE] } }));
-    return write(claim, "POST", objectPath("Pod", { namespace, name: "" }), async () => {
+    const pods = objectPath("Pod", { namespace, name: "" });
+    const manifest = async (): Promise<object> => {
       // The cache keeps hardly any of a pod's labels.
       const { metadata } = parseAs("Pod", labelledSchema, await api.call("GET", objectPath("Pod", wanted.pod)));
       return forecastManifest(claim, wanted, metadata.labels, context);
-    });
+    };
+    if (config.launchAhead || context.now < trial.until) return write(claim, "POST", pods, manifest);
+    return { write: { urgent: false, send: () => tryOnce(pods, manifest) } };
   }
 
   return {
@@ -200,7 +230,12 @@ function controller({ engine, api, namespace }: ControllerOptions): Controller {
   };
 }
 
-const LAUNCHING = { for: "forecast", when: "enforced-everywhere", namespaced: true, setting: ["launchAhead"] } as const;
+const LAUNCHING = {
+  for: "forecast",
+  when: "enforced-everywhere",
+  namespaced: true,
+  unlessOff: ["launchAhead"],
+} as const;
 
 /** Shows the autoscaler the companions of Unschedulable pods, so that one wave of launches has room for both. */
 export const forecast: MarkKind = {

@@ -81,8 +81,7 @@ function controller(options: ControllerOptions): Controller {
     const touch = copyPatch(node, copy) ?? (isUntold && copy ? copyPatch(node, undefined) : undefined);
     const isEarly = engine.clock() < at + CATCH_UP_MS;
     const context = engine.context();
-    const hasForecast = (claim: string): boolean =>
-      engine.config.launchAhead && isForecastLeft(claim, namespace, context);
+    const hasForecast = (claim: string): boolean => isForecastLeft(claim, namespace, context);
     const isWanted = csiNode && rulesWanting("limit", cached, engine).length > 0;
     const wanted = isWanted ? countsOf(engine.ledgerOf(cached), context, hasForecast) : NONE;
     if (wanted.some(({ isTight }) => isTight)) nodes.mayOpen(name);

@@ -1,6 +1,7 @@
 import { localClasses, localStores } from "../cluster/storage/classes.ts";
 import { affectedNodes } from "../engine/affected.ts";
 import type { Engine } from "../engine/engine.ts";
+import type { Footprint } from "../ledger/resources.ts";
 import { SPREAD_RECHECK_MS, spreadReplicas } from "../ledger/spread.ts";
 import { NONE } from "../objects/fields.ts";
 import { ALL_KINDS, KINDS } from "../objects/kinds.ts";
@@ -33,6 +34,10 @@ function clusterState(engine: Engine): string {
   ]);
 }
 
+function roomsMarked(engine: Engine): Footprint[] {
+  return [...markersInUse(engine.context()).values()].flat().flatMap((need) => (need.kind === "room" ? need.room : []));
+}
+
 /** Works out once, for all the controllers whose keys are nodes, which nodes to plan again. */
 export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
   readonly #engine: Engine;
@@ -43,6 +48,7 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
   #cancelLater: (() => void) | undefined;
   readonly #mayOpen = new Set<string>();
   #state: string;
+  #marked: readonly Footprint[];
   #contenders: readonly Pod[] = NONE;
   #cancelCheck: (() => void) | undefined;
   #cancelRecheck: (() => void) | undefined;
@@ -51,13 +57,16 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
     this.#engine = engine;
     this.#clock = clock;
     this.#state = clusterState(engine);
+    this.#marked = roomsMarked(engine);
     const touch: Touch = (node) => this.#touch(node);
     const check = (): void => this.#checkState();
     engine.refusals.changes.on("node", touch);
     engine.on("config", check);
     this.#unsubscribe = [
       engine.cluster.subscribe((change) => this.#see(change)),
-      engine.reservations.subscribe((node) => (engine.spare.isAmple(node) ? this.#touchLater(node) : touch(node))),
+      engine.reservations.subscribe((node) =>
+        engine.spare.isAmple(node, this.#marked) ? this.#touchLater(node) : touch(node),
+      ),
       engine.selections.subscribe(touch),
       () => engine.refusals.changes.off("node", touch),
       () => engine.off("config", check),
@@ -124,7 +133,7 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
       const areSame =
         waiting.length === this.#contenders.length && waiting.every((pod, at) => pod === this.#contenders[at]);
       const affected = state === this.#state ? (areSame ? NONE : [...this.#mayOpen]) : this.keys();
-      [this.#state, this.#contenders] = [state, waiting];
+      [this.#state, this.#contenders, this.#marked] = [state, waiting, roomsMarked(this.#engine)];
       for (const node of affected) this.#touch(node);
       if (spreadReplicas(this.#engine.cluster.view).length > 0) this.#recheckSpread();
     });

@@ -70,14 +70,18 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
   });
 
   const [PODS, NODES] = ["patch /pods", "patch /nodes"];
-  const [EVICT, RELEASE] = ["create /pods/eviction", "delete /persistentvolumeclaims"];
+  const [MOVE, RELEASE] = ["delete /pods", "delete /persistentvolumeclaims"];
+  const FORECASTS = ["create /pods", "delete /pods", "patch /pods/status"];
   const stranded = { evict: true };
+  const unconfined = { admissionPolicy: { enabled: false } };
   test.for([
-    [{}, [PODS, NODES, RELEASE]],
-    [{ config: { stranded } }, [PODS, NODES, EVICT, RELEASE]],
-    [{ config: { launchAhead: true } }, [PODS, NODES, RELEASE, "delete /pods", "create /pods", "patch /pods/status"]],
+    [{}, [PODS, NODES, RELEASE, MOVE, ...FORECASTS]],
+    [{ config: { stranded: { evict: false } } }, [PODS, NODES, RELEASE, ...FORECASTS]],
+    [{ config: { launchAhead: false } }, [PODS, NODES, RELEASE, MOVE]],
+    [unconfined, [PODS, NODES, RELEASE]],
+    [{ ...unconfined, config: { stranded, launchAhead: true } }, [PODS, NODES, RELEASE, MOVE, ...FORECASTS]],
     [{ warnOnly: true, config: { launchAhead: true } }, []],
-    [{ config: { nodeSelector: { pool: "canary" } } }, [PODS, NODES]],
+    [{ config: { nodeSelector: { pool: "canary" } } }, [PODS, NODES, MOVE]],
     [{ warnOnly: true, config: { stranded, rules: { "lost-disks": "enforce" } } }, []],
     [{ config: { stranded, mode: "off", rules: { "max-pods": "enforce", "lost-disks": "warn" } } }, []],
     [{ config: { stranded, mode: "off", rules: { "local-disks": "enforce" } } }, [PODS]],
@@ -262,6 +266,7 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
       ["bindings.slotkeeper.io", namespaces, undefined],
       ["karpenter.slotkeeper.io", undefined, undefined],
       ["claims.slotkeeper.io", namespaces, undefined],
+      ["daemonsets.slotkeeper.io", namespaces, undefined],
       ["reach.slotkeeper.io", undefined, { matchLabels: { "slotkeeper.io/reach": "validate" } }],
     ]);
   });

@@ -38,7 +38,10 @@ async function provoke(cluster: Cluster, mode: string, annotations = {}) {
   await api.create(awsNode());
   await Promise.all([installKarpenterCrds(plane), cluster.addBuckets(["data"]), cluster.startMountpoint()]);
   const pool = nodePool("small", "crowded", ["m7a.medium"]);
-  await api.createAll([pool, nodePool("main", "other", [C6A_LARGE.name])]);
+  const main = nodePool("main", "other", [C6A_LARGE.name]);
+  // A stranded pod is moved only if a node could come for it.
+  main.spec.template.spec.requirements.push({ key: "group", operator: "Exists" });
+  await api.createAll([pool, main]);
   const type = { ...withSlots(C6A_LARGE, 3), labels: IN_MAIN };
   const [full = "", tight = "", doomed = ""] = await cluster.addNodes(type, 3);
   for (const name of [full, tight]) {

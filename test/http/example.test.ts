@@ -49,6 +49,7 @@ test("the example prints curl commands that show patches, a denial and a refused
     "/validate",
     "/validate",
     "/validate",
+    "/validate",
   ]);
   for (const webhook of webhooks) {
     expect(webhook).toMatchObject({ failurePolicy: "Ignore", timeoutSeconds: 2 });

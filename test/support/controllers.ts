@@ -59,6 +59,7 @@ export function controlled(manifests, config = {}, fails = (_call) => false, opt
     const about = /involvedObject\.uid%3D([^%]+)/.exec(url)?.[1];
     if (about) return { items: [...objects.values()].filter(({ involvedObject }) => involvedObject?.uid === about) };
     if (path.endsWith("/events")) return events.push({ at: clock.now(), ...body });
+    if (url.includes("dryRun")) return body;
     if (method === "GET") return present ?? { items: [] };
     if (method === "POST" && path.endsWith("/pods")) {
       return add(merged(body, { apiVersion: "v1", kind: "Pod", metadata: { namespace: path.split("/")[4] } }));

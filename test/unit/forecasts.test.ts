@@ -70,3 +70,20 @@ test("a forecast that outlives its workload's binding may be planned on that nod
     [true, true],
   ]);
 });
+
+test.for([
+  ["there is a NodePool", true, () => false, 1],
+  ["there is none", false, () => false, 0],
+  ["the dry run is denied", true, ({ path }) => path.includes("dryRun"), 0],
+])("by default, if %s, the forecasts are as expected, and no write fails", async ([_when, hasPool, fails, count]) => {
+  const pods = ["a", "b"].map((name) => w.pod(name, { claims: ["data"], status: w.UNSCHEDULABLE }));
+  const pool = hasPool ? [w.nodeClass(), w.nodePool(["m7a.large"])] : [];
+  const cluster = controlled([w.bucket("data"), pods, pool], { volumeLimits: true }, fails);
+  await cluster.pass(60);
+  expect(cluster.all("Pod").filter(({ metadata }) => metadata.namespace === "slotkeeper")).toHaveLength(count);
+  expect(cluster.calls.filter(({ path }) => path.includes("dryRun"))).toHaveLength(Number(hasPool));
+  expect(cluster.controllers.marks().find(({ kind }) => kind === "forecast")).toMatchObject({
+    failedWrites: 0,
+    isForbidden: false,
+  });
+});

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { catalogOf } from "../../src/ec2/catalog.ts";
 import { expectedAllocatable } from "../../src/ec2/kubelet.ts";
+import { newNodes } from "../../src/sizing/new-nodes.ts";
 import {
   bucket,
   claim,
@@ -334,3 +335,17 @@ test.for([
     expect(termsIn(created.pod)).toEqual(terms);
   },
 );
+
+test.for([
+  ["Ubuntu", 8],
+  ["Custom", 8],
+  ["AL2023", 8],
+  ["Bottlerocket", 50],
+])("a new node of family %s has memory reserved for %i pods", ([amiFamily, pods]) => {
+  const { engine } = world([
+    nodeClass({ amiFamily, kubelet: { maxPods: 50 }, userData: "#!/bin/sh\nkubelet --max-pods=50" }),
+    nodePool(["m7a.medium"]),
+  ]);
+  const [{ type, room }] = newNodes(engine.context())[0].nodes;
+  expect(room.memory).toBe(expectedAllocatable(type, pods).memory);
+});

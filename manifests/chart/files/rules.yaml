@@ -15,21 +15,21 @@ rules:
         for: forecast
         when: enforced-everywhere
         namespaced: true
-        setting:
+        unlessOff:
           - launchAhead
       - resource: pods
         verb: create
         for: forecast
         when: enforced-everywhere
         namespaced: true
-        setting:
+        unlessOff:
           - launchAhead
       - resource: pods/status
         verb: patch
         for: forecast
         when: enforced-everywhere
         namespaced: true
-        setting:
+        unlessOff:
           - launchAhead
       - group: storage.k8s.io
         resource: csinodes

@@ -65,8 +65,9 @@ labels:
     {{- if eq $mode "enforce" }}{{ $_ := set $config.rules $rule "warn" }}{{ end }}
   {{- end }}
 {{- end }}
-{{- /* Without the policies, the right to delete a pod that never started would be the right to delete any. */}}
+{{- /* Without the policies, the rights to make a forecast and to delete a pod that never started would hold for any pod. */}}
 {{- if not (include "slotkeeper.confined" .) }}
+  {{- if not (hasKey $config "launchAhead") }}{{ $_ := set $config "launchAhead" false }}{{ end }}
   {{- $stranded := $config.stranded | default dict }}
   {{- if not (hasKey $stranded "evict") }}{{ $_ := set $config "stranded" (set $stranded "evict" false) }}{{ end }}
 {{- end }}

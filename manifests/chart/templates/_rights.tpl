@@ -6,12 +6,10 @@
   {{- $enforced := eq (dig "rules" .name ($config.mode | default "enforce") $config) "enforce" }}
   {{- $is := dict "enforced" $enforced "enforced-everywhere" (and $enforced (not $config.nodeSelector)) }}
   {{- range .rights }}
-    {{- $setting := $config }}
-    {{- range .setting }}{{ $setting = get ($setting | default dict) . }}{{ end }}
     {{- $switch := $config }}
     {{- range .unlessOff }}{{ $switch = get ($switch | default dict) . }}{{ end }}
     {{- $isOff := eq (toString $switch) "false" }}
-    {{- if and (get $is .when) (or (not .setting) $setting) (not $isOff) }}{{ $used = append $used . }}{{ end }}
+    {{- if and (get $is .when) (not $isOff) }}{{ $used = append $used . }}{{ end }}
   {{- end }}
 {{- end }}
 {{- toJson $used }}

@@ -67,7 +67,6 @@ export function crowdedPlan(dice: Dice): Plan {
   });
   return {
     grows: false,
-    launchAhead: false,
     disksPerNode: 0,
     publishes: "nothing",
     pools: sites.map(({ pool, type, maxPods }) => ({ name: pool, types: [type], maxPods })),

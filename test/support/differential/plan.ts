@@ -54,7 +54,8 @@ export interface Workload {
 /** A cluster and what happens in it, as plain data. */
 export interface Plan {
   readonly grows: boolean;
-  readonly launchAhead: boolean;
+  /** Undefined leaves it to slotkeeper. */
+  readonly launchAhead?: false;
   readonly disksPerNode: number;
   /** How the driver that carves disks shows what is left. */
   readonly publishes: "capacity" | "annotation" | "nothing";
@@ -148,7 +149,7 @@ function drawPlan(dice: Dice, mayGrow: boolean): Omit<Plan, "publishes"> {
   });
   return {
     grows,
-    launchAhead: grows && dice.percent(30),
+    launchAhead: grows ? dice.maybe(30, false) : undefined,
     disksPerNode: dice.between(1, 2),
     pools,
     nodes,

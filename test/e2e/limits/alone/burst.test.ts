@@ -1,19 +1,25 @@
 import { expect } from "vitest";
 import { describeBurst, runBurst } from "../../../support/cluster/burst.ts";
+import { installKarpenterCrds, nodeClass, nodePool } from "../../../support/cluster/karpenter.ts";
 import { PRIORITY_CLASSES } from "../../../support/cluster/manifests.ts";
 import { C6A_LARGE, inPool } from "../../../support/cluster/node-types.ts";
+import { isKarpenterReal } from "../../../support/cluster/peers.ts";
 import { watchFullHolds, watchTraces } from "../../../support/cluster/traces.ts";
 import { test } from "../../../support/cluster/vitest.ts";
 import { countCallsFromNow } from "../../../support/cluster/webhook-calls.ts";
 import { installOnLoopback, serveAsInstalled } from "../../../support/set-ups/chart.ts";
 
-test("as the chart's account, a burst with a priority and an fsGroup runs in two waves, with no term, no marker and no full node held", async ({
+test("as installed by default, a burst with a priority and an fsGroup runs in two waves, with no term, no marker and no full node held", async ({
   cluster,
 }) => {
   // The dry run needs a node that has a driver.
   await cluster.kubelets.register({ ...C6A_LARGE, allocatable: { ...C6A_LARGE.allocatable, pods: "0" } });
   await cluster.api.createAll(PRIORITY_CLASSES);
-  await installOnLoopback(cluster, { launchAhead: true });
+  // The real Karpenter comes with a pool of its own.
+  await installKarpenterCrds(cluster.plane);
+  if (!isKarpenterReal)
+    await cluster.api.createAll([nodeClass("default", 27), nodePool("web", "default", [C6A_LARGE.name])]);
+  await installOnLoopback(cluster);
   const { forbidden } = await serveAsInstalled(cluster);
   await countCallsFromNow(cluster.api);
   const [traces, held] = [watchTraces(cluster), watchFullHolds(cluster)];
