@@ -31,8 +31,8 @@ export interface Cause {
   readonly isFinal?: true;
   /** It ends by itself, so its pod is never stuck. */
   readonly isPassing?: true;
-  /** It weighs what the other pods take, and so is not asked where those could not be read. */
-  readonly needsAllPods?: true;
+  /** It weighs every pod, node and volume, and so is not asked where some could not be read. */
+  readonly needsWholeView?: true;
   /** The fact `anotherNodeHelps` lets the pod be evicted, if it has never started. */
   ofBoundPod?(pod: Pod, node: Node, scene: Scene): Explanation | undefined;
   ofUnplacedPod?(pod: Pod, scene: Scene): Explanation | undefined;

@@ -187,10 +187,10 @@ export function examine(examination: Examination): Report {
   const { cluster, config, now, evidence, unread = new Map(), isWanted, strict, context, onProgress } = examination;
   const blind = blindRules(unread);
   const engine = new Engine({ steering: STEERING, cluster, config: enforcing(config, blind), clock: () => now });
-  const isPartial = unread.has("pods") || unread.has("nodes");
+  const complete = !unread.has("pods") && !unread.has("nodes") && blind.length === 0;
   const scene = sceneOf(
     engine,
-    CAUSES.filter(({ needsAllPods }) => !(needsAllPods && isPartial)),
+    CAUSES.filter(({ needsWholeView }) => complete || !needsWholeView),
     evidence,
   );
   for (const [position, node] of nodesOf(scene).entries()) {
@@ -223,7 +223,7 @@ export function examine(examination: Examination): Report {
   return {
     healthy:
       stuckPods.length + conflicts.length === 0 && !nodes.some(isTroubled) && !(strict && otherPods.some(isLong)),
-    complete: !unread.has("pods") && !unread.has("nodes") && blind.length === 0,
+    complete,
     pods: pods.length,
     stuckAfterSeconds: afterSeconds,
     stuckPods,

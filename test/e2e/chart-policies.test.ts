@@ -144,7 +144,7 @@ test("the chart's account can write its own marks and nothing else, and nobody e
   const token = { "kubernetes.io/service-account.name": "default" };
 
   const [FIELD, LABEL] = [denied("change no field"), denied("change no label")];
-  const [NOTE, POD] = [denied("change no annotation"), denied("create and delete no pod")];
+  const [NOTE, POD, DELETION] = [denied("change no annotation"), denied("create no pod"), denied("delete no pod")];
   const [CLASSLESS, ORDINARY] = [denied("delete only a bound claim"), denied("delete only a claim whose Storage")];
   await expectEach({
     "a marker": [as.patch(WEB, labels({ [MARKER]: "true" })), ALLOWED],
@@ -186,8 +186,8 @@ test("the chart's account can write its own marks and nothing else, and nobody e
     "a forecast for the scheduler": [as.create(forecast("new", { schedulerName: "default-scheduler" })), POD],
     "a forecast on a node": [as.create(forecast("new", { nodeName: "plain" })), POD],
     "another pod's status": [as.patch(NEIGHBOUR, status, "/status"), denied("write the status of no pod")],
-    "another pod deleted": [as.delete(NEIGHBOUR), POD],
-    "a pod deleted elsewhere": [as.delete(WEB), "no right"],
+    "another pod deleted": [as.delete(NEIGHBOUR), DELETION],
+    "a pod deleted elsewhere": [as.delete(WEB), DELETION],
 
     "a claim whose class opted in": [as.delete(claims.local), ALLOWED],
     "the same by the beta annotation": [as.delete(claims.beta), ALLOWED],
@@ -217,7 +217,7 @@ test("the chart's account can write its own marks and nothing else, and nobody e
     "cleanup removes a taint and a hold": [cleanup.patch(MARKED, unmarked), ALLOWED],
     "cleanup sets a marker": [cleanup.patch(WEB, labels({ [MARKER]: "true" })), denied("only remove markers")],
     "cleanup cordons": [cleanup.patch(PLAIN, cordon), FIELD],
-    "cleanup deletes another pod": [cleanup.delete(NEIGHBOUR), POD],
+    "cleanup deletes another pod": [cleanup.delete(NEIGHBOUR), DELETION],
   });
 
   const watchdog = attemptsOf(await clientOf(cluster, "ops", "slotkeeper-watchdog"));
@@ -232,7 +232,7 @@ test("the chart's account can write its own marks and nothing else, and nobody e
     "the watchdog holds": [watchdog.patch(PLAIN, annotations(HELD)), NOTE],
     "the watchdog copies limits": [watchdog.patch(PLAIN, annotations({ [POLICY_KEYS.limitsCopy]: "s3=0" })), NOTE],
     "the watchdog changes an image": [watchdog.patch(WEB, image), FIELD],
-    "the watchdog deletes another pod": [watchdog.delete(NEIGHBOUR), POD],
+    "the watchdog deletes another pod": [watchdog.delete(NEIGHBOUR), DELETION],
     "the watchdog writes the Lease": [watchdog.patch(lease, {}), "no right"],
     "the watchdog deletes the webhooks": [watchdog.delete(hooks), "no right"],
   });

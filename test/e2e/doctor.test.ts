@@ -183,10 +183,11 @@ test("doctor explains what a real scheduler has turned away, and quotes it", asy
     barred: expect.stringMatching(/^mark-left-behind: .*untolerated taint/),
     nominated: expect.stringMatching(/^nomination-rejected: .*didn't have free ports/),
     logs: expect.stringMatching(/^daemon-without-room: .*Too many pods/),
+    large: expect.stringMatching(/^no-node-fits: .*Insufficient cpu/),
     gated: expect.stringMatching(/^headroom-gate-deadlock: /),
   });
   expect(live.stuckPods.find(({ name }) => name === "nominated").message).toContain("didn't have free ports");
-  expect(live.otherPods).toMatchObject([{ name: "large", message: expect.stringContaining("Insufficient cpu") }]);
+  expect(live.otherPods).toEqual([]);
 
   // A dump holds no claims, volumes or classes.
   const dump = join(plane.folder, "dump");

@@ -121,7 +121,7 @@ export const maxPodsTooLow: Cause = {
   code: "max-pods-too-low",
   title: "maxPods is lower than the node's addresses allow",
   rule: "max-pods",
-  needsAllPods: true,
+  needsWholeView: true,
   ofUnplacedPod: ofNodesLacking("slots", tooLow),
 };
 
@@ -129,6 +129,6 @@ export const maxPodsTooCostly: Cause = {
   code: "max-pods-too-costly",
   title: "maxPods reserves the node's memory",
   rule: "max-pods",
-  needsAllPods: true,
+  needsWholeView: true,
   ofUnplacedPod: ofNodesLacking("memory", tooCostly),
 };

@@ -101,7 +101,7 @@ const unusedFor = onceForAlike((pod, scene): Node[] =>
 export const launchLoop: Cause = {
   code: "launch-loop",
   title: "Node after node is launched in vain",
-  needsAllPods: true,
+  needsWholeView: true,
   ofUnplacedPod(pod, scene) {
     const { view, evidence } = scene;
     if (!pod.unschedulable || pod.targetNode) return undefined;

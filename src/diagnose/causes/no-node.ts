@@ -174,7 +174,7 @@ const explain = onceForAlike((pod, scene): Explanation | undefined => {
 export const noNodeFits: Cause = {
   code: "no-node-fits",
   title: "No node takes the pod",
-  needsAllPods: true,
+  needsWholeView: true,
   ofUnplacedPod: (pod, scene) => (pod.unschedulable ? explain(pod, scene) : undefined),
 };
 

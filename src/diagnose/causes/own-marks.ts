@@ -103,7 +103,7 @@ export const keptOffByMark: Cause = {
 export const noCarrier: Cause = {
   code: "no-carrier",
   title: "Full, with no marker carrier",
-  needsAllPods: true,
+  needsWholeView: true,
   ofNode(node, { engine, now, config }) {
     const isNew = now - node.createdAt < config.stranded.afterSeconds * 1000;
     const missing = isNew ? undefined : missingCarrier(node, engine);
