@@ -1,9 +1,9 @@
 export const WAYS = {
   nothing: { title: "Nothing" },
   headroom: { title: "The driver's headroom option", headroom: true },
-  markers: { title: "slotkeeper, by markers", config: { volumeLimits: false } },
-  limits: { title: "slotkeeper, by volume limits", config: {} },
-  "launch-ahead": { title: "slotkeeper, with launchAhead too", config: { launchAhead: true }, halves: true },
+  markers: { title: "slotkeeper, by markers", config: { volumeLimits: false, launchAhead: false } },
+  limits: { title: "slotkeeper, by volume limits", config: { launchAhead: false } },
+  "launch-ahead": { title: "slotkeeper, launching ahead (default)", config: {}, halves: true },
 } satisfies Record<string, Way>;
 
 export interface Way {
