@@ -1,3 +1,4 @@
+import { skips } from "../cluster/facts.ts";
 import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
 import { isEnforcedEverywhere } from "../config/schema.ts";
 import { hasStatus } from "../kube/api.ts";
@@ -61,6 +62,7 @@ export function forecastFor(claim: string, stands: boolean, context: Context): F
   for (const pod of view.find("podsByClaim", claim)) {
     const until = pod.createdAt + LIFETIME_MS;
     if (!isWaiting(pod) || !(stands || pod.unschedulable) || pod.nominatedNode || now >= until) continue;
+    if (skips(pod, "companion-slots")) continue;
     const marker = pod.terms.flatMap(({ parts }) => parts).find((key) => key.startsWith(MARKER.full));
     const claims = claimsOf(pod, view);
     // A pod that waits for a volume to be made is Unschedulable too, and needs no node yet.

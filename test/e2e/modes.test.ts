@@ -20,6 +20,9 @@ const RULES = ["companion-slots", "local-disks", "max-pods", "lost-disks"];
 const SKIP = { "slotkeeper.io/skip": RULES.join(",") };
 const NOTHING = { patched: [], refused: false, denied: false, evicted: false, released: false };
 
+/** The writes of a marker and of a forecast. */
+const FOR_STEERED = /^PATCH \/api\/v1\/namespaces\/kube-system\/pods\/|^POST \S+\/pods$|\/pods\/slotkeeper-forecast-/;
+
 const IN_MAIN = { "karpenter.sh/nodepool": "main" };
 
 /** Three times the grace time and `stranded.afterSeconds`. */
@@ -133,5 +136,5 @@ test("they leave alone what skips them, and mark no node whose pool does", async
   const { effects } = await act();
   await pastEveryDeadline(cluster);
   expect(effects()).toEqual(NOTHING);
-  expect(writes().filter((write) => !write.startsWith("PATCH /api/v1/namespaces/kube-system/pods/"))).toEqual([]);
+  expect(writes().filter((write) => !FOR_STEERED.test(write))).toEqual([]);
 });

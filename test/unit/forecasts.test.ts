@@ -33,6 +33,18 @@ test("there is none for a pod that skips the rule", async () => {
   expect(cluster.forecast()).toBeUndefined();
 });
 
+test("nor is there one under volume limits, where a pod has no term either way", async () => {
+  const skipping = { annotations: { "slotkeeper.io/skip": "companion-slots" } };
+  const pods = [
+    w.pod("skips", { claims: ["a"], status: w.UNSCHEDULABLE, metadata: skipping }),
+    w.pod("heeds", { claims: ["b"], status: w.UNSCHEDULABLE }),
+  ];
+  const cluster = controlled([bucket("a"), bucket("b"), pods], { volumeLimits: true, launchAhead: true });
+  await cluster.pass(2);
+  const forecasts = cluster.all("Pod").filter(({ metadata }) => metadata.namespace === "slotkeeper");
+  expect(forecasts.map(({ metadata }) => metadata.annotations["slotkeeper.io/forecast"])).toEqual(["default/b"]);
+});
+
 test("there is none for a claim without a companion, nor once a disk ties the pod to a node", async () => {
   const cluster = await waiting({ claims: ["a", "disk"] });
   cluster.add(claim("disk", { storageClassName: "local" }));
