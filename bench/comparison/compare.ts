@@ -8,7 +8,7 @@ import { type Run, WAYS } from "./ways.ts";
 const RUNS = Number(process.env.BENCH_ROUNDS ?? 5);
 
 if (!process.env.SLOTKEEPER_KARPENTER || !process.env.SLOTKEEPER_MOUNTPOINT) {
-  console.error("Set SLOTKEEPER_KARPENTER and SLOTKEEPER_MOUNTPOINT to the real controllers. See docs/testing.md.");
+  console.error("Set SLOTKEEPER_KARPENTER and SLOTKEEPER_MOUNTPOINT to the real controllers. See TESTING.md.");
   process.exit(2);
 }
 
