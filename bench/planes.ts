@@ -25,7 +25,8 @@ export async function withTwoPlanes<T>(use: (planes: ControlPlane[]) => Promise<
   }
 }
 
-export const serviceOf = (plane: ControlPlane, name: string) => plane.services.find((service) => service.name === name);
+export const serviceOf = (plane: ControlPlane, name: string) =>
+  plane.services.findLast((service) => service.name === name);
 
 /** Calls `visit` for each number below `count`, 16 at a time. */
 export async function times(count: number, visit: (number: number) => Promise<unknown>): Promise<void> {

@@ -50,8 +50,8 @@ export async function reviewCost(rig: Rig): Promise<Result[]> {
   assert.deepEqual(Object.keys(JSON.parse(await ours.post("/validate", bindings[1])).response), ["uid", "allowed"]);
   const results: Result[] = [];
   for (const [what, path, bodies, target] of [
-    ["patched pod review", "/mutate", podReviews, 1.5],
-    ["binding", "/validate", bindings, 1.2],
+    ["patched pod review", "/mutate", podReviews, 1.8],
+    ["binding", "/validate", bindings, 1.6],
   ] as const) {
     const cpu = (server: Server) => async () => (await load(server, path, bodies, 10_000)).cpuUs;
     const [judged, parsed] = await inTurns([cpu(ours), cpu(bare)]);

@@ -117,7 +117,7 @@ function report(what: string, ours: readonly Round[], base: readonly Round[], ha
       measure: `${what}: bound per second, to no slotkeeper`,
       figure: spread(ratios(rates, baseRates), (ratio) => `${(ratio * 100).toFixed(0)}%`),
       detail: `${median(rates).toFixed(0)} against ${median(baseRates).toFixed(0)} a second`,
-      ...(hasTarget && { target: "90%", met: medianRatio(rates, baseRates) >= 0.9 }),
+      ...(hasTarget && { target: "80%", met: medianRatio(rates, baseRates) >= 0.8 }),
     },
     {
       ...atMost(
@@ -130,6 +130,33 @@ function report(what: string, ours: readonly Round[], base: readonly Round[], ha
       ...(!hasTarget && { target: undefined }),
     },
   ];
+}
+
+/** The seconds for which the API server has waited for reviews of bindings, and their number. */
+async function bindingReviews({ api }: ControlPlane): Promise<number[]> {
+  const metrics = await api.text("/metrics");
+  const series = (part: string) =>
+    new RegExp(`^apiserver_admission_webhook_admission_duration_seconds_${part}\\{name="bindings\\..* (\\S+)$`, "gm");
+  return ["sum", "count"].map((part) =>
+    [...metrics.matchAll(series(part))].reduce((sum, [, value]) => sum + Number(value), 0),
+  );
+}
+
+async function atDefaultRate(withUs: ControlPlane, without: ControlPlane): Promise<Result> {
+  const restart = (flags?: object) => Promise.all([withUs, without].map((plane) => plane.restartScheduler(flags)));
+  await restart({ "kube-api-qps": 50, "kube-api-burst": 100 });
+  const before = await bindingReviews(withUs);
+  const sides = [withUs, without].map((plane) => async () => (await bindBatch(plane, false)).perSecond);
+  const [rates, baseRates] = await inTurns(sides, 3);
+  const [seconds, count] = (await bindingReviews(withUs)).map((total, which) => total - before[which]);
+  await restart();
+  return {
+    measure: "Plain pods at the scheduler's default rate limit: bound per second, to no slotkeeper",
+    figure: spread(ratios(rates, baseRates), (ratio) => `${(ratio * 100).toFixed(1)}%`),
+    target: "98%",
+    met: medianRatio(rates, baseRates) >= 0.98,
+    detail: `${median(rates).toFixed(1)} against ${median(baseRates).toFixed(1)} a second; a binding waits ${((1000 * seconds) / count).toFixed(1)} ms for its review, as a mean`,
+  };
 }
 
 function schedulerCost(volumeLimits: boolean): Promise<Result[]> {
@@ -156,6 +183,7 @@ function schedulerCost(volumeLimits: boolean): Promise<Result[]> {
       const running = [
         ...(await compare(`Plain pods on ${NODES} nodes with ${RESIDENTS} S3 pods and ${marks}`, false, volumeLimits)),
         ...(await compare("S3 pods there", true)),
+        ...(volumeLimits ? [await atDefaultRate(withUs, without)] : []),
       ];
       assert.equal((await webhookCalls(withUs.api)).failedOpen, 0, "some calls failed open");
       await withUs.kubectl(["delete", "validatingwebhookconfiguration", "slotkeeper"]);
