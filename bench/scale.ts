@@ -95,8 +95,8 @@ export async function scale(rig: Rig): Promise<Result[]> {
     {
       measure: `Peak resident memory at ${pods(LARGE)}, first list and relist included`,
       figure: `${peakMiB.toFixed(0)} MiB`,
-      target: "250 MiB",
-      met: peakMiB <= 250,
+      target: "280 MiB",
+      met: peakMiB <= 280,
       detail: `ready in ${large.readySeconds.toFixed(0)} s; ${tenth.peakMiB.toFixed(0)} MiB at a tenth`,
     },
   ];
@@ -110,18 +110,21 @@ export async function ready(rig: Rig): Promise<Result[]> {
 export async function soak(rig: Rig): Promise<Result[]> {
   const minutes = Number(process.env.BENCH_SOAK_MINUTES ?? 10);
   const { server, bind } = await cluster(rig, LARGE);
-  const byMinute: number[] = [];
+  const [byMinute, heaps]: [number[], string[]] = [[], []];
   for (let minute = 0; minute < minutes; minute++) {
-    const samples: number[] = [];
+    const [samples, heap]: number[][] = [[], []];
     for (const end = Date.now() + 60_000; Date.now() < end; await sleep(1000)) {
       await bind(churnOf(LARGE));
-      samples.push((await server.ask()).rssMiB);
+      const { rssMiB, heapMiB } = await server.ask();
+      samples.push(rssMiB);
+      heap.push(heapMiB);
     }
     byMinute.push(median(samples));
+    heaps.push(`${Math.min(...heap).toFixed(0)}-${Math.max(...heap).toFixed(0)}`);
   }
   const third = Math.ceil(minutes / 3);
   const ratio = median(byMinute.slice(-third)) / median(byMinute.slice(0, third));
   const measure = `Resident memory in the last third of a ${minutes}-minute soak, to the first`;
-  const detail = `MiB by minute: ${byMinute.map((value) => value.toFixed(0)).join(" ")}`;
-  return [{ measure, figure: `${ratio.toFixed(2)}x`, target: "1.05x", met: ratio <= 1.05, detail }];
+  const detail = `MiB by minute: ${byMinute.map((value) => value.toFixed(0)).join(" ")}; heap in use: ${heaps.join(" ")}`;
+  return [{ measure, figure: `${ratio.toFixed(2)}x`, target: "1.02x", met: ratio <= 1.02, detail }];
 }

@@ -53,6 +53,7 @@ try {
     started,
     evicted,
     waves,
+    firstWave: launches.filter(({ at }) => at < launches[0].at + BOOT_MS).length,
     seconds: started === pods ? Math.round(seconds) : null,
     failedOpen,
     peakNodes,

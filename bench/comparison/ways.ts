@@ -21,6 +21,8 @@ export interface Run {
   readonly started: number;
   readonly evicted: number;
   readonly waves: number;
+  /** The nodes of the first wave. */
+  readonly firstWave?: number;
   /** Null if some pod did not run by then. */
   readonly seconds: number | null;
   readonly failedOpen: number;
