@@ -9,7 +9,7 @@ import type { Meta } from "../objects/fields.ts";
 import { classNameOf } from "../objects/karpenter.ts";
 import type { Kind } from "../objects/kinds.ts";
 import { NODE_POOL } from "../objects/labels.ts";
-import { isTerminal, type Pod, workloadKeyOf } from "../objects/pod.ts";
+import { isTerminal, type Pod } from "../objects/pod.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { shellWord } from "../plumbing/text.ts";
 import { RULE_NAMES } from "../rules/index.ts";
@@ -67,16 +67,19 @@ function workloadOf({ owner, labels }: Pod): string | null {
   return isDeployments ? `Deployment/${owner.name.slice(0, -suffix.length)}` : `${owner.kind}/${owner.name}`;
 }
 
+/** The same for all of a Deployment's ReplicaSets. */
+const lineageOf = (pod: Pod): string => `${pod.namespace}/${workloadOf(pod)}`;
+
 const newestOfWorkloads = once(({ view }: Scene) => {
   const newest = new Map<string, number>();
   for (const pod of view.list("Pod"))
-    if (pod.owner) newest.set(workloadKeyOf(pod), Math.max(newest.get(workloadKeyOf(pod)) ?? 0, pod.createdAt));
+    if (pod.owner) newest.set(lineageOf(pod), Math.max(newest.get(lineageOf(pod)) ?? 0, pod.createdAt));
   return newest;
 });
 
 /** A pod that a kubelet has failed can stay for days after its controller has made another. */
 function isReplaced(pod: Pod, scene: Scene): boolean {
-  return isTerminal(pod) && (newestOfWorkloads(scene).get(workloadKeyOf(pod)) ?? 0) > pod.createdAt;
+  return isTerminal(pod) && (newestOfWorkloads(scene).get(lineageOf(pod)) ?? 0) > pod.createdAt;
 }
 
 /** Each of the pods that waits, by name, with its cause where one is found. */

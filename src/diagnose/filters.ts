@@ -39,7 +39,22 @@ export function unmetBy(host: Host, placement: Placement): Expression[] {
   return [...unmet(selector), ...nearest];
 }
 
-function placementChecks({ placement }: Pod, { evidence }: Scene): Check[] {
+function selectorCheck({ placement }: Pod): Check {
+  return (node) => {
+    if (selects(placement, node)) return undefined;
+    const [unmet] = unmetBy(node, placement);
+    const has = unmet && node.labels[unmet.key];
+    const detail = has === undefined ? undefined : `it has ${quote(has)}`;
+    return {
+      kind: "selector",
+      what: unmet ? `no match for ${describeSelector([unmet])}` : "its node affinity, which is empty",
+      detail,
+      unmet,
+    };
+  };
+}
+
+function taintChecks({ placement }: Pod, { evidence }: Scene): Check[] {
   return [
     (node) =>
       evidence.ofNode(node).isCordoned && !tolerates(placement.tolerations, CORDON)
@@ -50,18 +65,6 @@ function placementChecks({ placement }: Pod, { evidence }: Scene): Check[] {
       if (taint && OWN_TAINTS.includes(taint.key))
         return { kind: "mark", what: `slotkeeper's taint ${quote(taint.key)}`, taint };
       return taint && { kind: "taint", what: `the taint ${describeTaint(taint)}`, taint };
-    },
-    (node) => {
-      if (selects(placement, node)) return undefined;
-      const [unmet] = unmetBy(node, placement);
-      const has = unmet && node.labels[unmet.key];
-      const detail = has === undefined ? undefined : `it has ${quote(has)}`;
-      return {
-        kind: "selector",
-        what: unmet ? `no match for ${describeSelector([unmet])}` : "its node affinity, which is empty",
-        detail,
-        unmet,
-      };
     },
   ];
 }
@@ -159,7 +162,7 @@ export function reachesOf(pod: Pod, { view, evidence }: Scene): Placement[] {
   });
 }
 
-function volumeChecks(pod: Pod, scene: Scene): Check[] {
+function volumeChecks(pod: Pod, scene: Scene): [reach: Check, storage: Check] {
   const reaches = reachesOf(pod, scene);
   const needs = storageNeeds(wantingVolumes(claimsOf(pod, scene.view), scene.view), scene.view);
   return [
@@ -197,7 +200,8 @@ function volumeChecks(pod: Pod, scene: Scene): Check[] {
 /** Tells for any node what the scheduler would find first. */
 export function obstaclesFor(pod: Pod, scene: Scene): Check {
   const checks = [
-    ...placementChecks(pod, scene),
+    ...taintChecks(pod, scene),
+    selectorCheck(pod),
     portCheck(pod, scene),
     resourceCheck(pod, scene),
     ...(pod.claims.length > 0 ? [driverCheck(pod, scene), ...volumeChecks(pod, scene)] : []),
@@ -210,4 +214,12 @@ export function obstaclesFor(pod: Pod, scene: Scene): Check {
     }
     return undefined;
   };
+}
+
+/** Tells for any node why it is not meant for the pod at all, whatever else the scheduler would find first. */
+export function misfitsFor(pod: Pod, scene: Scene): Check {
+  const [selector, [reach], resources] = [selectorCheck(pod), volumeChecks(pod, scene), resourceCheck(pod, scene)];
+  const devices = requestsOf(pod, scene).filter(([name]) => name.includes("/"));
+  return (node) =>
+    selector(node) ?? reach(node) ?? (devices.some(([name]) => !node.allocatable[name]) ? resources(node) : undefined);
 }

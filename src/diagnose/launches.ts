@@ -19,8 +19,8 @@ import { amountOf, reachesOf, requestsOf, unmetBy } from "./filters.ts";
 import { describeSelector, describeTaint } from "./obstacle.ts";
 import { onceForAlike } from "./survey.ts";
 
-/** In the order in which they are asked. So the later it stands, the more of a pool has suited the pod. */
-const HINDRANCES = ["taint", "requirements", "idle", "size", "limits"] as const;
+/** The later it stands, the more of a pool has suited the pod. `toleration` is a taint with nothing else in the way. */
+const HINDRANCES = ["taint", "requirements", "toleration", "idle", "size", "limits"] as const;
 
 /** Why a pool launches no node for a pod. */
 export interface Hindrance {
@@ -128,7 +128,7 @@ function tooSmall(
         ? "their daemons leave none"
         : "none of them has any";
   return {
-    kind,
+    kind: most === 0 && DEVICES.has(resource) ? "requirements" : kind,
     why: `no type has ${amountOf(resource, needed)}: ${has}`,
     fix: `Allow ${resource === BRANCH_ENI || resource.includes("gpu") ? "such" : "larger"} types in NodePool ${quote(pool.name)}, or lower the request.`,
   };
@@ -146,12 +146,16 @@ function unmatched(placement: Placement, of: string, hosts: readonly FutureNode[
 
 function hindranceOf(pod: Pod, pool: NodePool, scene: Scene): Hindrance | undefined {
   const taint = pool.taints.find((each) => !tolerates(pod.placement.tolerations, each));
-  if (taint)
-    return {
-      kind: "taint",
-      why: `the pod does not tolerate ${describeTaint(taint)}`,
-      fix: `If the pod belongs in NodePool ${quote(pool.name)}, give it that toleration.`,
-    };
+  const other = hindranceBesideTaints(pod, pool, scene);
+  if (!taint) return other;
+  return {
+    kind: other ? "taint" : "toleration",
+    why: `the pod does not tolerate ${describeTaint(taint)}`,
+    fix: `If the pod belongs in NodePool ${quote(pool.name)}, give it that toleration.`,
+  };
+}
+
+function hindranceBesideTaints(pod: Pod, pool: NodePool, scene: Scene): Hindrance | undefined {
   const [source, nodeClass] = [newNodesOf(pool, scene), classOf(pool, scene)];
   const host = hostOf(source);
   const isSized = source.nodes.length > 0;

@@ -6,7 +6,7 @@ import type { Pod } from "../objects/pod.ts";
 import { groupsBy, groupsOf } from "../plumbing/groups.ts";
 import { counted, quote } from "../plumbing/text.ts";
 import { nodesOf, once, type Scene, suits } from "./cause.ts";
-import { obstaclesFor, reachesOf } from "./filters.ts";
+import { misfitsFor, obstaclesFor, reachesOf } from "./filters.ts";
 import { OBSTACLES, type Obstacle } from "./obstacle.ts";
 
 const MOST_PARTS = 3;
@@ -14,6 +14,8 @@ const MOST_PARTS = 3;
 export interface Rejection {
   readonly node: Node;
   readonly obstacle: Obstacle;
+  /** What would stand in the way even if the node were empty and untainted. */
+  readonly misfit: Obstacle | undefined;
 }
 
 /** Why a pod is on none of the nodes. */
@@ -60,18 +62,22 @@ export function onceForAlike<T>(compute: (pod: Pod, scene: Scene) => T): (pod: P
   };
 }
 
-function nearestFirst({ obstacle: a }: Rejection, { obstacle: b }: Rejection): number {
-  return OBSTACLES.indexOf(b.kind) - OBSTACLES.indexOf(a.kind) || (a.gap ?? 0) - (b.gap ?? 0);
+function nearestFirst({ obstacle: a, misfit }: Rejection, { obstacle: b, misfit: other }: Rejection): number {
+  return (
+    Number(!!misfit) - Number(!!other) ||
+    OBSTACLES.indexOf(b.kind) - OBSTACLES.indexOf(a.kind) ||
+    (a.gap ?? 0) - (b.gap ?? 0)
+  );
 }
 
 export const surveyOf = onceForAlike((pod, scene): Survey => {
-  const obstacleOn = obstaclesFor(pod, scene);
+  const [obstacleOn, misfitOn] = [obstaclesFor(pod, scene), misfitsFor(pod, scene)];
   const [rejected, open]: [Rejection[], Node[]] = [[], []];
   // A daemon's pod can go to one node, and each is unlike the others.
   const only = scene.view.get("Node", pod.targetNode ?? "");
   for (const node of only ? [only] : nodesOf(scene)) {
     const obstacle = obstacleOn(node);
-    if (obstacle) rejected.push({ node, obstacle });
+    if (obstacle) rejected.push({ node, obstacle, misfit: misfitOn(node) });
     else open.push(node);
   }
   return { rejected: rejected.sort(nearestFirst), open, obstacleOn };

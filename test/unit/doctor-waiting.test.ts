@@ -48,6 +48,29 @@ describe("why a pod is on no node", () => {
     expect(verdict(node, waiting({ nodeSelector }))).toContain(fix);
   });
 
+  const taints = [{ key: "dedicated", effect: "NoSchedule" }];
+
+  test("a tainted group that the pod selects is nearer than one that it does not", () => {
+    const nodes = [w.node("ml", { labels: { team: "ml" }, taints }), w.node("web")];
+    expect(verdict(nodes, waiting({ nodeSelector: { team: "ml" } }))).toContain("give it that toleration");
+  });
+
+  const inZoneC = [
+    w.claim("data", { volumeName: "pv" }),
+    w.volume("pv", {
+      nodeAffinity: {
+        required: { nodeSelectorTerms: [{ matchExpressions: [{ key: ZONE, operator: "In", values: ["c"] }] }] },
+      },
+    }),
+    waiting({ claims: ["data"], requests: { cpu: "2" } }),
+  ];
+
+  test("the nearest miss is in the volume's zone, and a full node elsewhere is not to be freed", () => {
+    const node = (zone, cpu) => w.node(zone, { cpu, labels: { [ZONE]: zone } });
+    expect(verdict(node("a", "4"), node("c", "1"), inZoneC)).toContain("The nearest miss: c lacks 1000m CPU");
+    expect(verdict(node("a", "1"), inZoneC)).toMatch(/would not do anyway: its volume needs.*where the volume is/);
+  });
+
   test("a pod whose devices are not modelled is left to the scheduler's words, and a note says so", () => {
     const { otherPods, notes } = reportOn([w.node("a"), waiting({ resourceClaims: [{ name: "gpu" }] })]);
     expect([otherPods.length, notes.join()]).toEqual([1, expect.stringContaining("(DRA) is not modelled")]);
@@ -107,6 +130,22 @@ describe("why a pool launches no node", () => {
     expect(verdict(full, objects, waiting({ requests: { cpu: "1" }, ...spec }))).toMatch(said);
   });
 
+  test("a pool that lacks only a toleration is nearer than one without the device", () => {
+    const gpu = w.nodePool(["g5.xlarge"], { taints: [{ key: "gpu", effect: "NoSchedule" }] });
+    const pools = [w.nodeClass(), pool, { ...gpu, metadata: { name: "gpu" } }];
+    expect(verdict(full, pools, waiting({ requests: { "nvidia.com/gpu": "1" } }))).toContain(
+      'If the pod belongs in NodePool "gpu", give it that toleration',
+    );
+  });
+
+  test("a cordoned node without a network does not hide a pool's limit", () => {
+    const conditions = [{ type: "Ready", status: "False", message: "NetworkReady=false reason:NetworkPluginNotReady" }];
+    const dead = withStatus(w.node("dead", old), { conditions });
+    const rest = [full, w.nodeClass(), atLimit, waiting({ requests: { cpu: "1" } })];
+    expect(verdict(dead, rest)).toMatch(/^nodes-without-network/);
+    expect(verdict({ ...dead, spec: { unschedulable: true } }, rest)).toContain("Raise limits.cpu");
+  });
+
   const nominated = (claim, secondsAgo) =>
     event("p", "Nominated", `Pod should schedule on: nodeclaim/${claim}`, { by: "karpenter", secondsAgo });
   const claim = (name, seconds, status) => ({
@@ -125,6 +164,13 @@ describe("why a pool launches no node", () => {
       claim("new", 30, unregistered),
     ]);
     expect([report.healthy, causes(report.startingPods)]).toEqual([true, ["p node-on-its-way"]]);
+  });
+
+  test("another pod's node is not on its way for one that Karpenter has turned down", () => {
+    const objects = [full, w.nodeClass(), pool, claim("other", 30), waiting({ requests: { cpu: "1" } })];
+    expect(reportOn(objects).healthy).toBe(true);
+    const failed = event("p", "FailedScheduling", "unsatisfiable topology constraint", { by: "karpenter" });
+    expect(verdict(objects, failed)).toMatch(/^no-node-fits/);
   });
 
   test("an instance that has not joined after five minutes is one", () => {
@@ -149,6 +195,13 @@ describe("why a pool launches no node", () => {
     const said = verdict(launched, claims, waiting({ requests: { memory: "1410Mi" } }), nominated("new-30", 30));
     expect(said).toMatch(/^launch-loop.*2 nodes.*1421Mi.*VM_MEMORY_OVERHEAD_PERCENT.*exclude c6g.medium/);
     expect(said).not.toMatch(/add a node/i);
+  });
+
+  test("new nodes of a pool that could launch none for the pod are no loop", () => {
+    const web = { ...pool, metadata: { name: "web" } };
+    expect(verdict(launched, w.nodeClass(), web, waiting({ requests: { cpu: "64" } }))).toMatch(
+      /^no-node-fits.*the largest/s,
+    );
   });
 
   test("a loop that comes from a daemon's real requests names its template", () => {
@@ -287,6 +340,21 @@ describe("a pod that its kubelet has failed", () => {
     ["VolumeAttachmentLimitExceeded", /attachment limit/],
   ])("with %s is stuck", ([reason, said]) => {
     expect(verdict(w.node("a"), failed(reason))).toMatch(said);
+  });
+
+  test("that would fit the empty node may have been scheduled, and gets both fixes", () => {
+    expect(verdict(w.node("a"), failed("OutOfcpu", { requests: { cpu: "1" } }))).toMatch(
+      /Either.*nodeName.*systemReserved/s,
+    );
+  });
+
+  test("is history after a rollout", () => {
+    const of = (hash) => ({ labels: { "pod-template-hash": hash }, ...w.ownedBy("ReplicaSet", `web-${hash}`) });
+    const pods = [
+      failed("OutOfcpu", { metadata: { ...old, ...of("x") } }),
+      w.pod("next", { on: "a", metadata: of("y") }),
+    ];
+    expect(reportOn([w.node("a"), pods]).healthy).toBe(true);
   });
 
   test("is history once its controller has made another, and so is one that ran", () => {

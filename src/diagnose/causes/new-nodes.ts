@@ -36,7 +36,10 @@ function wouldHold(pod: Pod, node: Node, scene: Scene): boolean {
 }
 
 const withoutNetwork = once((scene: Scene) =>
-  nodesOf(scene).filter((node) => node.lacksNetwork && !isStarting(node, scene)),
+  nodesOf(scene).filter(
+    (node) =>
+      node.lacksNetwork && !isStarting(node, scene) && !node.deleting && !scene.evidence.ofNode(node).isCordoned,
+  ),
 );
 
 const CNI_AGENT = /^(aws-node|cilium|calico-node)$/;
@@ -111,7 +114,10 @@ export const launchLoop: Cause = {
     const nominated = new Map(
       nominations.map(({ nodeClaim, node }) => [nodeClaim ?? node, view.get("Node", node ?? "")]),
     );
-    const unused = unusedFor(pod, scene).filter(({ createdAt }) => createdAt > pod.createdAt);
+    // A node that came for other pods says nothing of this one.
+    const isForIt = ({ labels }: Node): boolean =>
+      nominated.size > 0 || !launchesFor(pod, scene).find(({ pool }) => pool.name === labels[NODE_POOL])?.hindrance;
+    const unused = unusedFor(pod, scene).filter((node) => node.createdAt > pod.createdAt && isForIt(node));
     const count = Math.max(unused.length, nominated.size);
     if (unused.length < 2 && nominated.size < 3) return undefined;
     const isJudged = (node: Node | undefined): node is Node =>
@@ -198,6 +204,7 @@ function whatComes(pod: Pod, scene: Scene): string | undefined {
     return `Karpenter is launching NodeClaim ${quote(nodeClaim)}`;
   if (events.find(({ reason }) => /ScaleUp$/.test(reason))?.reason === "TriggeredScaleUp")
     return "Cluster Autoscaler is adding a node";
+  if (events.find(({ by }) => by === "karpenter")?.reason === "FailedScheduling") return undefined;
   const claim = launching(scene).find(({ createdAt }) => createdAt >= pod.createdAt);
   return claim && launchesFor(pod, scene).some(({ hindrance }) => !hindrance)
     ? `Karpenter is launching NodeClaim ${quote(claim.name)}`

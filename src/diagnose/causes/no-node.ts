@@ -69,8 +69,8 @@ function toOffer(resource: string, scene: Scene): string {
 }
 
 /** What would open the nearest node. */
-function remedyFor({ node, obstacle }: Rejection, scene: Scene): string {
-  const { kind, resources = NONE, taint, unmet } = obstacle;
+function remedyFor({ node, obstacle, misfit = obstacle }: Rejection, scene: Scene): string {
+  const { kind, resources = NONE, taint, unmet } = misfit;
   const unknown = unmet && !labelsKnown(scene).has(unmet.key) ? `No node has the label ${quote(unmet.key)}. ` : "";
   const isState = taint && PASSING_TAINT.test(taint.key);
   const remedies: Record<typeof kind, string> = {
@@ -94,7 +94,9 @@ function remedyFor({ node, obstacle }: Rejection, scene: Scene): string {
     unwelcome: "Add a node in another domain, or narrow the other pod's anti-affinity.",
     mark: "Add a node. slotkeeper status says why the mark stands.",
   };
-  return remedies[kind];
+  return kind === obstacle.kind
+    ? remedies[kind]
+    : `${quote(node.name)} would not do anyway: ${misfit.what}. ${remedies[kind]}`;
 }
 
 const MOST_GROUPS = 4;
@@ -138,7 +140,9 @@ function fixesFor(pod: Pod, { rejected }: Survey, [best]: readonly PoolAnswer[],
   if (absent && (best?.hindrance?.kind ?? "size") === "size" && !DEVICES.has(absent))
     return advice(toOffer(absent, scene));
   if (best && !best.hindrance) return advice(whyNoLaunch(pod, scene));
-  if (best?.hindrance && (best.hindrance.kind !== "taint" || !miss)) return advice(best.hindrance.fix);
+  const { kind, fix } = best?.hindrance ?? {};
+  const isBetter = kind === "toleration" ? !miss || !!miss.misfit : kind !== "taint" || !miss;
+  if (fix && isBetter) return advice(fix);
   return advice(
     absent ? toOffer(absent, scene) : miss && remedyFor(miss, scene),
     toGrowGroup(pod, unmet, scene),

@@ -35,23 +35,32 @@ export const rejectedByKubelet: Cause = {
     const [needed, whole] = [new Map(requestsOf(pod, scene)).get(resource) ?? 0, node.allocatable[named] ?? 0];
     if (/capacity: 0\b/.test(scene.evidence.ofPod(pod).rejection?.message ?? "")) {
       return {
-        message: `${rejected}, because the node did not offer ${resource} ${whole > 0 ? "yet" : "at all"}.${pod.boundAt === 0 ? " The pod was given its node without a scheduler." : ""}`,
+        message: `${rejected}, because the node did not offer ${resource} ${whole > 0 ? "yet" : "at all"}.`,
         facts: { ...facts, resource, needed },
-        fixes: advice("Delete the pod. Leave its placing to the scheduler, which waits for the node's device plugin."),
+        fixes: advice(
+          "Delete the pod. If its creator sets nodeName, leave that to the scheduler, which waits for the device plugin.",
+        ),
       };
     }
-    const how =
-      pod.boundAt === 0
-        ? "It was created with nodeName, so no scheduler looked for room."
-        : "The room went to a pod that the scheduler did not know of, such as a static pod or one with nodeName.";
+    const unscheduled = `leave nodeName out, so that the scheduler places it${needed > whole ? " on a larger node" : ""}, or lower its requests.`;
+    const overtaken =
+      "The room went to a pod that the scheduler did not know of, such as a static pod or one with nodeName.";
+    const reserve = "Delete the pod. If it recurs, keep room for those other pods with the kubelet's systemReserved.";
+    // A rejection wipes the condition PodScheduled, so a pod without it may have been scheduled all the same.
+    const [how, ...fixes] =
+      pod.boundAt > 0
+        ? [overtaken, reserve]
+        : needed > whole
+          ? ["It was created with nodeName, so no scheduler looked for room.", `Have its creator ${unscheduled}`]
+          : [
+              "Either it was created with nodeName, or its room went to a pod that the scheduler did not know of. An Event Scheduled, or its creator's template, tells which.",
+              `If its creator sets nodeName, have it ${unscheduled}`,
+              `Otherwise: ${reserve}`,
+            ];
     return {
       message: `${rejected}, which needs ${amountOf(resource, needed)} of the node's ${amountOf(resource, whole)}. ${how}`,
       facts: { ...facts, resource, needed },
-      fixes: advice(
-        pod.boundAt === 0
-          ? `Have its creator leave nodeName out, so that the scheduler places it${needed > whole ? " on a larger node" : ""}, or lower its requests.`
-          : "Delete the pod. If it recurs, keep room for those other pods with the kubelet's systemReserved.",
-      ),
+      fixes: advice(...fixes),
     };
   },
 };
