@@ -1,6 +1,8 @@
 import type { Cni } from "../ec2/addresses.ts";
 import type { InstanceFigures } from "../ec2/catalog.ts";
 import type { Meta } from "../objects/fields.ts";
+import { NODE_POOL } from "../objects/labels.ts";
+import type { Node } from "../objects/node.ts";
 import { oncePer } from "../plumbing/cache.ts";
 import { type ClusterView, derived } from "../store/view.ts";
 import type { ConfiguredDriver } from "./drivers/table.ts";
@@ -21,6 +23,13 @@ export const SKIP = "slotkeeper.io/skip";
 
 export function skips({ annotations }: Pick<Meta, "annotations">, rule: string): boolean {
   return annotations[SKIP]?.split(",").some((name) => [rule, "all"].includes(name.trim())) ?? false;
+}
+
+/** A node also skips what its pool does. */
+export function nodeSkips(node: Node, rule: string, view: ClusterView): boolean {
+  const poolName = node.labels[NODE_POOL];
+  const pool = poolName === undefined ? undefined : view.get("NodePool", poolName);
+  return skips(node, rule) || (!!pool && skips(pool, rule));
 }
 
 /** The part of the config that bears on capacity. */

@@ -4,6 +4,7 @@ import type { Node, Shortage } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { type ClusterView, first, summary } from "../store/view.ts";
+import { nodeSkips } from "./facts.ts";
 import { selects } from "./matching.ts";
 import { addressesInUse } from "./pools/cni.ts";
 import { claimsOf } from "./storage/claims.ts";
@@ -33,13 +34,24 @@ export function standingShortage(node: Node, { view, now }: At): Shortage | unde
     : undefined;
 }
 
-function neverGotNetwork({ lacksNetwork, createdAt }: Node, now: number): boolean {
-  return lacksNetwork && now >= createdAt + NEW_NODE_MS[0] && now < createdAt + NEW_NODE_MS[1];
+/** By zone, when the newest node that is Ready was made. */
+const newestReady = summary((view) => {
+  const newest = new Map<string, number>();
+  for (const node of view.list("Node"))
+    if (node.ready) newest.set(zoneOf(node), Math.max(newest.get(zoneOf(node)) ?? 0, node.createdAt));
+  return newest;
+});
+
+/** If a later node has got its network in that zone, the fault is this one's own. */
+function neverGotNetwork(node: Node, { view, now }: At): boolean {
+  const { lacksNetwork, createdAt } = node;
+  const isNew = lacksNetwork && now >= createdAt + NEW_NODE_MS[0] && now < createdAt + NEW_NODE_MS[1];
+  return isNew && createdAt >= (newestReady(view).get(zoneOf(node)) ?? 0);
 }
 
 export function failingNodes(at: At): Node[] {
   return [...at.view.find("nodesShortOfAddresses", "")].filter(
-    (node) => standingShortage(node, at) || neverGotNetwork(node, at.now),
+    (node) => (standingShortage(node, at) || neverGotNetwork(node, at)) && !nodeSkips(node, "node-addresses", at.view),
   );
 }
 

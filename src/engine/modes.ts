@@ -1,15 +1,12 @@
-import { type Mode, modeOf, skips } from "../cluster/facts.ts";
+import { type Mode, modeOf, nodeSkips, skips } from "../cluster/facts.ts";
 import type { Meta } from "../objects/fields.ts";
-import { NODE_POOL } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import type { Context } from "../rules/rule.ts";
 
 /** A rule's mode for what happens on a node. Outside the config's `nodeSelector` it only warns. */
 export function modeOn(rule: string, node: Node, { view, config }: Context): Mode {
   const mode = modeOf(config, rule);
-  const poolName = node.labels[NODE_POOL];
-  const pool = poolName === undefined ? undefined : view.get("NodePool", poolName);
-  if (mode === "off" || skips(node, rule) || (pool && skips(pool, rule))) return "off";
+  if (mode === "off" || nodeSkips(node, rule, view)) return "off";
   for (const key in config.nodeSelector) if (node.labels[key] !== config.nodeSelector[key]) return "warn";
   return mode;
 }

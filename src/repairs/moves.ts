@@ -1,8 +1,10 @@
 import { LRUCache } from "lru-cache";
+import { z } from "zod";
 import { noted, subjectOf } from "../cluster/finding.ts";
 import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
 import type { Engine } from "../engine/engine.ts";
 import { modeFor } from "../engine/modes.ts";
+import { hasStatus } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { DO_NOT_DISRUPT } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
@@ -62,6 +64,30 @@ function mayMove({ pod, finding }: BlockedPod, node: Node, engine: Engine): bool
   );
 }
 
+const managed = z.object({
+  metadata: z.object({
+    managedFields: z
+      .array(
+        z.object({
+          fieldsV1: z.object({ "f:spec": z.object({ "f:nodeName": z.object({}).optional() }).optional() }).nullish(),
+        }),
+      )
+      .nullish(),
+  }),
+});
+
+/** A binding leaves no owner of `nodeName`, so it has one only if it came from the template. The cache does not keep that. */
+async function namesItsNode(pod: Pod, api: RepairOptions["api"]): Promise<boolean> {
+  const live = await api.call("GET", objectPath("Pod", pod)).catch((error: unknown) => {
+    if (!hasStatus(error, 404)) throw error;
+  });
+  return (
+    managed
+      .safeParse(live)
+      .data?.metadata.managedFields?.some(({ fieldsV1 }) => fieldsV1?.["f:spec"]?.["f:nodeName"]) ?? false
+  );
+}
+
 /** Deletes the pods that were stranded all the same, have never started, and would fare better on another node. */
 export function moves(options: RepairOptions): Controller {
   const { api, engine, log, record } = options;
@@ -71,11 +97,14 @@ export function moves(options: RepairOptions): Controller {
   const movesFrom = clock() + config.stranded.afterSeconds * 1000;
   const settlesAt = new Map<string, number>();
   const rounds = new Rounds();
+  /** Until when a workload is known to name its node. */
+  const pinned = new LRUCache<string, number>({ max: 10_000 });
 
   async function move({ pod, finding }: BlockedPod, node: string): Promise<void> {
     if (!bucket.take()) return;
     const now = clock();
     settlesAt.set(node, now + SETTLE_MS);
+    if (await namesItsNode(pod, api)) return void pinned.set(workloadKeyOf(pod), now + FORGET_MS);
     const { name, namespace, uid, resourceVersion } = pod;
     // The version is the one that had not started. If the kubelet has reported since, nothing is deleted.
     const body = { preconditions: { uid, resourceVersion } };
@@ -88,6 +117,7 @@ export function moves(options: RepairOptions): Controller {
   }
 
   function isWorthMoving({ pod, finding }: BlockedPod, node: Node): boolean {
+    if (clock() < (pinned.get(workloadKeyOf(pod)) ?? 0)) return false;
     if (rounds.before(pod, clock()) >= MOST_IN_A_ROW) {
       const why = `Not moved: its workload has been moved ${MOST_IN_A_ROW} times in a row, and was stranded each time. ${finding.message}`;
       record(noted("StoppedMoving", subjectOf("Pod", pod), why, { rule: finding.rule, facts: finding.facts }));

@@ -59,7 +59,7 @@ function mayHangByItself(pod: Pod, { spec }: z.output<typeof written>, view: Clu
     [...view.find("podsByClaim", key)].some(({ nodeName }) => nodeName && nodeName !== pod.nodeName);
   return (
     !(spec.volumes ?? []).every(isSureToMount) ||
-    claimsOf(pod, view).some(isHeldElsewhere) ||
+    claimsOf(pod, view).some((claim) => !claim.bound || isHeldElsewhere(claim)) ||
     Boolean(spec.runtimeClassName || spec.resourceClaims?.length || spec.securityContext?.sysctls?.length)
   );
 }
@@ -85,5 +85,9 @@ export async function hear(pod: Pod, api: Pick<Api, "call">, engine: Engine): Pr
   const agrees = live.metadata.uid === uid && (lacksSandbox || (!hasSandbox && containers.length > 0));
   if (!agrees || Object.keys(live.metadata.annotations ?? {}).some((key) => OWN_NETWORK.test(key))) return "none";
   if (whyWaiting(pod, sceneOf(engine, ASKED, evidence))?.code !== subnetExhausted.code) return "none";
-  return namespace !== SYSTEM_NAMESPACE && mayHangByItself(pod, live, engine.cluster.view) ? "weak" : "strong";
+  const hasFailedToMount = evidence
+    .eventsOf("Pod", pod)
+    .some(({ reason }) => /^Failed(Mount|AttachVolume)$/.test(reason));
+  const isSuspect = hasFailedToMount || mayHangByItself(pod, live, engine.cluster.view);
+  return isSuspect && namespace !== SYSTEM_NAMESPACE ? "weak" : "strong";
 }

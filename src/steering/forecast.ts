@@ -1,4 +1,6 @@
+import { LRUCache } from "lru-cache";
 import { skips } from "../cluster/facts.ts";
+import { closedZones } from "../cluster/shortages.ts";
 import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
 import { isEnforcedEverywhere } from "../config/schema.ts";
 import { hasStatus } from "../kube/api.ts";
@@ -59,6 +61,8 @@ interface Forecast {
  */
 export function forecastFor(claim: string, stands: boolean, context: Context): Forecast | undefined {
   const { view, now } = context;
+  // A forecast's node could be launched into the zone that its workload avoids.
+  if (closedZones(context).failing.length > 0) return undefined;
   for (const pod of view.find("podsByClaim", claim)) {
     const until = pod.createdAt + LIFETIME_MS;
     if (!isWaiting(pod) || !(stands || pod.unschedulable) || pod.nominatedNode || now >= until) continue;
@@ -142,13 +146,10 @@ function controller({ engine, api, namespace, log }: ControllerOptions): Control
   const { cluster, config } = engine;
   // A launch cannot be kept to the nodes of a `nodeSelector`.
   const isEnforced = engine.rules.some(({ name, marks }) => marks?.forecast && isEnforcedEverywhere(config, name));
-  /** What the last dry run has shown, and until when that is believed. */
-  let trial = { isAdmitted: false, until: 0 };
-  let trying: Promise<void> | undefined;
-  const isAsked = (): boolean => {
-    const isBarred = !trial.isAdmitted && engine.clock() < trial.until;
-    return isEnforced && (config.launchAhead ?? (!isBarred && !!first(cluster.view.list("NodePool"))));
-  };
+  /** What a dry run has shown, by the workload's namespace: a policy may deny only what one tenant's pods ask for. */
+  const trials = new LRUCache<string, { readonly isAdmitted: boolean; readonly until: number }>({ max: 10_000 });
+  const trying = new Map<string, Promise<void>>();
+  const isAsked = (): boolean => isEnforced && (config.launchAhead ?? !!first(cluster.view.list("NodePool")));
   /** Until when a write waits for the watch. */
   const written = new Map<string, number>();
 
@@ -161,7 +162,12 @@ function controller({ engine, api, namespace, log }: ControllerOptions): Control
     return isWaiting(pod) && isAsked() ? claimKeysOf(pod) : NONE;
   }
 
-  function write(claim: string, method: string, path: string, bodyOf?: () => object | Promise<object>): Plan {
+  function write(
+    claim: string,
+    method: string,
+    path: string,
+    bodyOf?: () => object | Promise<object>,
+  ): NonNullable<Plan["write"]> {
     const send = async (): Promise<void> => {
       written.set(claim, engine.clock() + ECHO_MS);
       try {
@@ -172,26 +178,28 @@ function controller({ engine, api, namespace, log }: ControllerOptions): Control
         throw error;
       }
     };
-    return { write: { urgent: method === "DELETE", send } };
+    return { urgent: method === "DELETE", send };
   }
 
   /** A quota or a policy may forbid the pod. Unless the config insists, that only turns forecasts off for a while. */
-  async function tryOut(pods: string, manifest: () => Promise<object>): Promise<void> {
+  async function tryOut(tenant: string, send: () => Promise<unknown>): Promise<void> {
     try {
-      await api.call("POST", `${pods}?dryRun=All`, { body: await manifest() });
-      trial = { isAdmitted: true, until: engine.clock() + RESYNC_MS };
+      await send();
+      trials.set(tenant, { isAdmitted: true, until: engine.clock() + RESYNC_MS });
     } catch (error) {
       if (!hasStatus(error, 400, 403, 422)) throw error;
-      log.info(faultOf(error), "a forecast pod is not admitted, so nothing is launched ahead");
-      trial = { isAdmitted: false, until: engine.clock() + RESYNC_MS };
+      log.info(
+        { ...faultOf(error), namespace: tenant },
+        "a forecast pod is not admitted, so nothing is launched ahead",
+      );
+      trials.set(tenant, { isAdmitted: false, until: engine.clock() + RESYNC_MS });
     }
   }
 
-  function tryOnce(pods: string, manifest: () => Promise<object>): Promise<void> {
-    trying ??= tryOut(pods, manifest).finally(() => {
-      trying = undefined;
-    });
-    return trying;
+  function tryOnce(tenant: string, send: () => Promise<unknown>): Promise<void> {
+    const running = trying.get(tenant) ?? tryOut(tenant, send).finally(() => trying.delete(tenant));
+    trying.set(tenant, running);
+    return running;
   }
 
   function plan(claim: string): Plan {
@@ -204,17 +212,23 @@ function controller({ engine, api, namespace, log }: ControllerOptions): Control
     const path = objectPath("Pod", { namespace, name });
     const present = context.view.get("Pod", `${namespace}/${name}`);
     const wanted = isAsked() && forecastFor(claim, present !== undefined, context);
-    if (!wanted) return present && !present.deleting ? write(claim, "DELETE", path) : {};
+    if (!wanted) return present && !present.deleting ? { write: write(claim, "DELETE", path) } : {};
     if (present?.unschedulable) return { againAt: wanted.until };
-    if (present) return write(claim, "PATCH", `${path}/status`, () => ({ status: { conditions: [UNSCHEDULABLE] } }));
+    if (present)
+      return { write: write(claim, "PATCH", `${path}/status`, () => ({ status: { conditions: [UNSCHEDULABLE] } })) };
     const pods = objectPath("Pod", { namespace, name: "" });
     const manifest = async (): Promise<object> => {
       // The cache keeps hardly any of a pod's labels.
       const { metadata } = parseAs("Pod", labelledSchema, await api.call("GET", objectPath("Pod", wanted.pod)));
       return forecastManifest(claim, wanted, metadata.labels, context);
     };
-    if (config.launchAhead || context.now < trial.until) return write(claim, "POST", pods, manifest);
-    return { write: { urgent: false, send: () => tryOnce(pods, manifest) } };
+    const create = write(claim, "POST", pods, manifest);
+    if (config.launchAhead) return { write: create };
+    const tenant = wanted.pod.namespace;
+    const { isAdmitted = false, until = 0 } = trials.get(tenant) ?? {};
+    const dryRun = async (): Promise<unknown> => api.call("POST", `${pods}?dryRun=All`, { body: await manifest() });
+    if (context.now >= until) return { write: { urgent: false, send: () => tryOnce(tenant, dryRun) } };
+    return isAdmitted ? { write: { ...create, send: () => tryOut(tenant, create.send) } } : {};
   }
 
   return {

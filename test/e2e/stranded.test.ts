@@ -103,3 +103,20 @@ test("by default, a burst that was placed while no replica ran is running within
   );
   expect(cluster.lostPods.size).toBe(names.length / 2);
 });
+
+test("a replica whose template names its node is not moved, since it would come back", async ({ cluster }) => {
+  const { api } = cluster;
+  await cluster.addDaemons(1);
+  await cluster.addBuckets(["data"]);
+  const nodes = await cluster.addNodes(withSlots(POOLED, 2), 2);
+  await api.create(deployment("named", 1, { ...READS, spec: { nodeName: nodes[0] } }));
+  await waitFor("the first pod", () => podsOf(cluster, "named").length === 1);
+  await api.create(deployment("web", 1, READS));
+  await waitFor("the second to be placed", () => podsOf(cluster, "web").some(nodeOf));
+  await cluster.startMountpoint();
+  await cluster.startAutoscaler({ types: [POOLED] });
+  await install(cluster, { evictionsPerMinute: 600 });
+  await waitFor("the other replica to run", () => podsOf(cluster, "web").some(isRunning));
+  await witnessPast(cluster, 3000);
+  expect([...cluster.lostPods.values()]).toEqual([expect.stringMatching(/^default\/web-/)]);
+});

@@ -99,3 +99,32 @@ test.for([
     isForbidden: false,
   });
 });
+
+const forecastClaims = (cluster) =>
+  cluster.all("Pod").flatMap(({ metadata }) => metadata.annotations?.["slotkeeper.io/forecast"] ?? []);
+
+test("a policy that denies one namespace's forecast stops no other's", async () => {
+  const theirs = w
+    .bucket("theirs")
+    .map((each) =>
+      each.kind === "PersistentVolumeClaim" ? { ...each, metadata: { ...each.metadata, namespace: "other" } } : each,
+    );
+  const pods = [
+    w.pod("first", { claims: ["theirs"], status: w.UNSCHEDULABLE, metadata: { namespace: "other" } }),
+    w.pod("second", { claims: ["data"], status: w.UNSCHEDULABLE }),
+  ];
+  const isTheirs = ({ body }) => body?.metadata?.annotations?.["slotkeeper.io/forecast"] === "other/theirs";
+  const pool = [w.nodeClass(), w.nodePool(["m7a.large"])];
+  const cluster = controlled([theirs, w.bucket("data"), pods, pool], { volumeLimits: true }, isTheirs);
+  await cluster.pass(60);
+  expect([cluster.calls.filter(isTheirs).length, forecastClaims(cluster)]).toEqual([1, ["default/data"]]);
+});
+
+test("there is none while a zone is out of addresses", async () => {
+  const zoned = (zone, annotations) => node(zone, { labels: { "topology.kubernetes.io/zone": zone }, annotations });
+  const nodes = [zoned("a", { "slotkeeper.io/out-of-addresses": `0/120/${w.ago(-60)}` }), zoned("b")];
+  const waits = w.pod("w", { claims: ["a"], status: w.UNSCHEDULABLE });
+  const cluster = controlled([nodes, bucket("a"), waits], { volumeLimits: true, launchAhead: true });
+  await cluster.pass(5);
+  expect(forecastClaims(cluster)).toEqual([]);
+});

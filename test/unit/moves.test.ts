@@ -24,6 +24,12 @@ test.for([
   ["it is tied to the zone", [zoned("b1"), POOL], { nodeSelector: { [ZONE]: "a" } }, false],
   ["its spread would send it back", [zoned("b1"), POOL], spread, false],
   ["it tolerates every taint", [zoned("b1")], { tolerations: [{ operator: "Exists" }] }, false],
+  [
+    "its template names the node",
+    [zoned("b1")],
+    { metadata: { managedFields: [{ fieldsV1: { "f:spec": { "f:nodeName": {} } } }] } },
+    false,
+  ],
   ["a Job owns it", [zoned("b1")], { metadata: w.ownedBy("Job", "batch") }, false],
 ])("whether a pod without an address is moved if %s", async ([_when, others, spec, isMoved]) => {
   const cluster = controlled([FULL_ZONE, others, failing("web", "a1", spec)]);

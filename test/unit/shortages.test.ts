@@ -87,6 +87,11 @@ test.for([
     failing("web", "a1", { metadata: { annotations: { "k8s.v1.cni.cncf.io/networks": "x" } } }),
   ],
   ["has its own security group", failing("web", "a1", { requests: { "vpc.amazonaws.com/pod-eni": "1" } })],
+  ["could hang on a claim that is not bound", failing("web", "a1", { claims: ["missing"] })],
+  [
+    "has failed to mount before",
+    [failing("web", "a1"), event("web", "FailedMount", "timeout", { uid: "uid-web", secondsAgo: 5 })],
+  ],
   ["could hang on a Secret", [failing("web", "a1", secret), failing("twin", "a1", secret)]],
   ["is belied by a later pod that got an address", [failing("web", "a1", { seconds: 20 }), served("later", "a1", 5)]],
 ])("a pod that %s closes nothing", async ([_what, objects]) => {
@@ -128,9 +133,9 @@ const recorded = (name, rest) => zoned(name, { annotations, ...rest });
 const preferencesOf = ({ pod }) => pod.spec.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution;
 const AWAY = [{ weight: 100, preference: { matchExpressions: [{ key: ZONE, operator: "NotIn", values: ["a"] }] } }];
 
-function withoutNetwork(name, seconds) {
+function withoutNetwork(name, seconds, annotations = {}) {
   const conditions = [{ type: "Ready", status: "False", message: "NetworkReady=false reason:NetworkPluginNotReady" }];
-  const node = zoned(name, { creationTimestamp: w.ago(seconds) });
+  const node = zoned(name, { creationTimestamp: w.ago(seconds), annotations });
   return { ...node, status: { ...node.status, conditions } };
 }
 
@@ -138,6 +143,16 @@ test.for([
   ["two of its nodes are out of addresses", [recorded("a1"), recorded("a2")], AWAY],
   ["one of two is", [recorded("a1")], undefined],
   ["two new nodes never get their network", [withoutNetwork("a3", 200), withoutNetwork("a4", 200)], AWAY],
+  [
+    "a later node has got its network there",
+    [withoutNetwork("a3", 200), withoutNetwork("a4", 200), zoned("a5", { creationTimestamp: w.ago(100) })],
+    undefined,
+  ],
+  [
+    "they skip the rule",
+    ["a3", "a4"].map((name) => withoutNetwork(name, 200, { "slotkeeper.io/skip": "all" })),
+    undefined,
+  ],
   ["two new nodes are still starting", [withoutNetwork("a3", 30), withoutNetwork("a4", 30)], undefined],
   ["every other zone fails too", ["a1", "a2", "b1"].map((name) => recorded(name)), undefined],
 ])("if %s, a new pod's preferences are as expected", async ([_what, nodes, expected]) => {
