@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { V1ConfigMap, V1Deployment } from "@kubernetes/client-node";
@@ -78,16 +79,30 @@ export async function clientOf({ plane, signal }: Cluster, namespace: string, ac
   return client;
 }
 
-/** The API server loads new policies once a second. Helm creates this one last. */
-export async function waitForPolicies(cluster: Cluster, namespace: string): Promise<void> {
-  const client = await clientOf(cluster, namespace, "slotkeeper");
-  const path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/slotkeeper?dryRun=All";
-  await waitFor("the last policy to apply", () =>
-    client.send("PATCH", path, { webhooks: [] }).then(
+/** The API server loads policies once a second, and Helm creates them in any order. One that is made later shows that all apply. */
+export async function waitForPolicies({ api }: Cluster, namespace: string): Promise<void> {
+  const name = `later-${randomUUID()}`;
+  const head = { apiVersion: "admissionregistration.k8s.io/v1", metadata: { name } };
+  const rule = {
+    apiGroups: [""],
+    apiVersions: ["v1"],
+    operations: ["CREATE"],
+    resources: ["configmaps"],
+    resourceNames: [name],
+  };
+  const spec = { matchConstraints: { resourceRules: [rule] }, validations: [{ expression: "false" }] };
+  const later = [
+    { ...head, kind: "ValidatingAdmissionPolicy", spec },
+    { ...head, kind: "ValidatingAdmissionPolicyBinding", spec: { policyName: name, validationActions: ["Deny"] } },
+  ];
+  await api.createAll(later);
+  await waitFor("the policies to apply", () =>
+    api.send("POST", `/api/v1/namespaces/${namespace}/configmaps?dryRun=All`, { metadata: { name } }).then(
       () => false,
       (error) => error.message.includes("ValidatingAdmissionPolicy"),
     ),
   );
+  for (const each of later) await api.delete(each);
 }
 
 /** Every metric that the alerts and the dashboard query. */
