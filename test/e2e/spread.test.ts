@@ -20,6 +20,7 @@ test("where no node comes, a required spread runs as many replicas as without sl
   await waitFor("two replicas to be held back", () => count(isRunning) === 1 && count(isUnschedulable) === 2);
 
   await waitFor("a second replica to run", () => count(isRunning) === 2, 120_000);
-  expect(strandedPods(cluster)).toHaveLength(1);
+  await waitFor("the third to strand", () => strandedPods(cluster).length === 1);
+  expect(count(isRunning)).toBe(2);
   await waitFor("the Event", async () => (await eventsOf(cluster.api, "BoundForSpread")).size === 1);
 });
