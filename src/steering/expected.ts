@@ -48,7 +48,7 @@ export function* closedTo(pod: Pod, facts: Facts): Iterable<string> {
     for (const { nodeName = "" } of view.find("carriersByMarker", marker)) yield nodeName;
 }
 
-function isKeptOff(pod: Pod, node: Node, context: Context): boolean {
+export function isKeptOff(pod: Pod, node: Node, context: Context): boolean {
   const { view } = context;
   const { labels = NO_LABELS } = (pod.terms.length > 0 && carrierOf(node, context)) || {};
   const isMarked = pod.terms.some(({ marker, passes }) => marker in labels && !passes.some((pass) => pass in labels));
@@ -60,12 +60,16 @@ function isKeptOff(pod: Pod, node: Node, context: Context): boolean {
   return isMarked || !!view.get("CSINode", node.name)?.counts.some(isOverLimit);
 }
 
-/** Whether the scheduler is sure to find a node without preempting, as far as the pod asks only for what we count. */
-function hasPlaceToGo(pod: Pod, context: Context): boolean {
-  const { view } = context;
+export function asksOnlyWhatWeCount(pod: Pod, context: Context): boolean {
   const { topologyKeys, joinsPod } = pod.demands;
   const hasOtherVolumes = pod.claims.length + pod.inlineVolumes.length > mountsOf(pod, context).length;
-  if (pod.competes || joinsPod || topologyKeys.length > 0 || hasOtherVolumes) return false;
+  return !(pod.competes || joinsPod || topologyKeys.length > 0 || hasOtherVolumes);
+}
+
+/** Whether the scheduler is sure to find a node without preempting. */
+function hasPlaceToGo(pod: Pod, context: Context): boolean {
+  const { view } = context;
+  if (!asksOnlyWhatWeCount(pod, context)) return false;
   for (const node of view.list("Node")) {
     if (runsOn(pod.placement, node) && victimsFor(pod, node, view)?.length === 0 && !isKeptOff(pod, node, context))
       return true;

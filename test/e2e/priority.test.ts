@@ -1,7 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, inject } from "vitest";
+import { ApiProxy } from "../support/cluster/api-proxy.ts";
 import type { Cluster } from "../support/cluster/cluster.ts";
 import { markersOn } from "../support/cluster/diagnosis.ts";
-import { PRIORITY_CLASSES, pod } from "../support/cluster/manifests.ts";
+import { PRIORITY_CLASSES, pod, statefulSet } from "../support/cluster/manifests.ts";
 import { strandedPods } from "../support/cluster/mountpoint.ts";
 import { C6A_LARGE, withSlots } from "../support/cluster/node-types.ts";
 import { isRunning, isUnschedulable, nodeOf } from "../support/cluster/pods.ts";
@@ -13,18 +15,22 @@ const batch = (name: string, nodeName: string, cpu = "10m") =>
   pod(name, { requests: { cpu }, spec: { nodeName, priorityClassName: "batch" } });
 
 /** It has the CPU that it needs once one large batch pod has gone. */
-const hungry = (priorityClassName: string) =>
-  pod("urgent", { claims: ["urgent"], requests: { cpu: "500m" }, spec: { priorityClassName } });
+const hunger = (priorityClassName: string) => ({
+  claims: ["urgent"],
+  requests: { cpu: "500m" },
+  spec: { priorityClassName },
+});
+const hungry = (priorityClassName: string) => pod("urgent", hunger(priorityClassName));
 
 /** Three nodes with one slot left, whose CPU is held by four batch pods each. One of them also runs a reader. */
-async function closedNodes(cluster: Cluster, mode: string) {
+async function closedNodes(cluster: Cluster, mode: string, { kubeconfig, ...config } = {}) {
   const { api } = cluster;
   await Promise.all([cluster.addDaemons(1), api.createAll(PRIORITY_CLASSES)]);
   const [nodes] = await Promise.all([
     cluster.addNodes(withSlots(C6A_LARGE, 8), 3),
     cluster.addBuckets(["resident", "urgent"]),
     cluster.startMountpoint(),
-    cluster.startSlotkeeper({ config: { rules: { "companion-slots": mode } } }),
+    cluster.startSlotkeeper({ kubeconfig, config: { ...config, rules: { "companion-slots": mode } } }),
   ]);
   await api.create(reader("resident"));
   await running(cluster, 1);
@@ -57,6 +63,22 @@ describe("on nodes that are closed to pods with a bucket", () => {
       await cluster.api.create(hungry(priority));
       await waitFor("the pod to run", () => isRunning(cluster.pod("urgent")), 15_000);
       expect(victims(cluster)).toEqual(ONE_LARGE);
+    },
+  );
+
+  test.for([true, false])(
+    "a replica that was turned away before a node could be opened is made again if stranded.evict is %s",
+    async (evict, { cluster }) => {
+      const proxy = await ApiProxy.start(cluster);
+      await closedNodes(cluster, "enforce", { kubeconfig: proxy.kubeconfig, stranded: { evict } });
+      const relent = proxy.answer(500, ({ method }) => method === "PATCH");
+      await cluster.api.create(statefulSet("urgent", 1, hunger("urgent")));
+      await waitFor("the pod to be turned away", () => isUnschedulable(cluster.pod("urgent-0")));
+      relent();
+      if (evict) await waitFor("its replacement to run", () => isRunning(cluster.pod("urgent-0")));
+      else await sleep(15_000);
+      expect(victims(cluster)).toEqual(evict ? ["default/urgent-0", ...ONE_LARGE] : []);
+      expect(isUnschedulable(cluster.pod("urgent-0"))).toBe(!evict);
     },
   );
 

@@ -3,8 +3,10 @@ import { exportReservations, importReservations } from "../../engine/handover.ts
 import type { Api } from "../../kube/api.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { type Clock, SYSTEM_CLOCK } from "../../plumbing/clock.ts";
+import { TokenBucket } from "../../plumbing/token-bucket.ts";
 import { keptOffReports } from "../../repairs/kept-off.ts";
 import { lostClaims } from "../../repairs/lost-claims.ts";
+import { missedOpenings } from "../../repairs/missed-openings.ts";
 import { missingCompanions } from "../../repairs/missing-companions.ts";
 import { moves } from "../../repairs/moves.ts";
 import { shortages } from "../../repairs/shortages.ts";
@@ -62,6 +64,8 @@ export class Controllers {
     this.#keptOff = keptOffReports(options);
     this.#claims = engine.rules.includes(lostDisks) ? lostClaims(options) : undefined;
     this.#missing = engine.rules.includes(companionSlots) ? missingCompanions(options) : undefined;
+    const { evict, evictionsPerMinute } = engine.config.stranded;
+    const deletions = new TokenBucket(1, evictionsPerMinute / 60, engine.clock);
     const controllers = [
       leftovers(options),
       this.#reports,
@@ -69,7 +73,9 @@ export class Controllers {
       this.#keptOff,
       this.#claims,
       this.#missing,
-      engine.config.stranded.evict ? moves(options) : undefined,
+      ...(evict
+        ? [moves(options, deletions), missedOpenings(options, deletions, (pod) => this.expected.prepareFor(pod))]
+        : []),
       // With the rule off it still takes its records off the nodes.
       shortages(options),
     ];

@@ -126,7 +126,8 @@ function keptFromRoom(run: Run, room: Room): string[] {
 /** The pods that stay in a zone without addresses, although they are free to go and another node has room. */
 function leftInFullZone(run: Run, room: Room): string[] {
   if (run.slotkeeper !== "serving" || !run.plan.fullZones) return [];
-  const isFree = ({ hostNetwork, spread }: Workload): boolean => !hostNetwork && !spread?.required;
+  const isFree = ({ hostNetwork, spread }: Workload): boolean =>
+    !hostNetwork && !(spread?.required && spread.over === "zone");
   return run.plan.workloads.filter(isFree).flatMap((workload) =>
     podsOf(run, workload).flatMap((pod) => {
       const zone = run.cluster.nodes.get(nodeOf(pod) ?? "")?.metadata?.labels?.[TOPOLOGY.zone] ?? "";
