@@ -157,12 +157,17 @@ test.skipIf(!isKarpenterReal)(
         status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True"),
       );
     });
-    await cluster.api.createAll(probes);
-    const answers = await waitFor("Karpenter's answer for each probe", async () => {
-      const { items } = await cluster.api.get("/api/v1/namespaces/default/events?fieldSelector=source=karpenter");
-      const all = new Map(items.map(({ involvedObject, reason }) => [involvedObject.name, reason === "Nominated"]));
-      return probes.every(({ metadata }) => all.has(metadata.name)) && all;
-    });
+    const answers = new Map();
+    // Karpenter records ten nominations at once, and drops the rest.
+    for (let from = 0; from < probes.length; from += 10) {
+      const some = probes.slice(from, from + 10);
+      await cluster.api.createAll(some);
+      await waitFor("Karpenter's answer for each probe", async () => {
+        const { items } = await cluster.api.get("/api/v1/namespaces/default/events?fieldSelector=source=karpenter");
+        for (const { involvedObject, reason } of items) answers.set(involvedObject.name, reason === "Nominated");
+        return some.every(({ metadata }) => answers.has(metadata.name));
+      });
+    }
     const could = (probe) =>
       launchesFor(scene.view.get("Pod", keyOf(probe)), scene).some(({ hindrance }) => !hindrance);
     expect(probes.map((each) => [each.metadata.name, could(each)])).toEqual(

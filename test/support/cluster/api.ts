@@ -54,7 +54,8 @@ export class Api {
   constructor(url: string, ca: string, token?: string) {
     this.url = url;
     this.#token = token;
-    this.#agent = new Agent({ ca, keepAlive: true, maxSockets: 32 });
+    // The API server closes an idle connection after 90 s, perhaps just as it is used again.
+    this.#agent = new Agent({ ca, keepAlive: true, timeout: 60_000, maxSockets: 32 });
   }
 
   async open(method: string, path: string, body?: unknown, signal?: AbortSignal): Promise<IncomingMessage> {
