@@ -24,11 +24,17 @@ function narrowed(placement: Placement, more: readonly Expression[]): Placement 
   };
 }
 
+/** Something that we do not know adds nodes, if this one came after a pod that is on it. */
+function cameForItsPods(node: Node, { view }: Context): boolean {
+  return [...view.find("podsByNode", node.name)].some(({ createdAt }) => createdAt > 0 && createdAt < node.createdAt);
+}
+
 function mayGetNewNode(placement: Placement, from: Node, context: Context): boolean {
   const { view } = context;
   // Nothing shows what another autoscaler can launch, nor a pool that cannot be read.
   const ownPool = from.labels[NODE_POOL];
-  if (ownPool === undefined ? hasClusterAutoscaler(context) : !view.get("NodePool", ownPool)) return true;
+  const isOfOther = ownPool === undefined && (hasClusterAutoscaler(context) || cameForItsPods(from, context));
+  if (isOfOther || (ownPool !== undefined && !view.get("NodePool", ownPool))) return true;
   return [...view.list("NodePool")].some((pool) => {
     const source = newNodesOf(pool, context);
     const isUsedUp = allowanceOf(source, view).some(([, left]) => left <= 0);

@@ -52,6 +52,17 @@ test.for([
   expect(cluster.get("Pod", "web", "default") === undefined).toBe(isMoved);
 });
 
+test.for([
+  ["came after the pod, so that something adds nodes", 5, true],
+  ["was there before", 600, false],
+])("whether a pod is moved from the only node, which is in no pool and %s", async ([_when, age, isMoved]) => {
+  const only = w.node("full", { pods: 3, creationTimestamp: w.ago(age) });
+  const filler = w.pod("filler", { on: "full", metadata: { creationTimestamp: w.ago(10) } });
+  const cluster = controlled([w.bucket("data"), only, filler, w.carrier("full"), reader("web", 10)]);
+  await cluster.pass(90);
+  expect(cluster.get("Pod", "web", "default") === undefined).toBe(isMoved);
+});
+
 test("a pod is deleted only in the version that had not started", async () => {
   const cluster = controlled([NO_ROOM, w.carrier("full"), reader("web")]);
   const { resourceVersion } = cluster.get("Pod", "web", "default").metadata;
