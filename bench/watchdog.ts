@@ -41,7 +41,7 @@ export async function watchdog(rig: Rig): Promise<Result[]> {
     "current-context": "bench",
   });
   const ways = {
-    "as the chart runs it": oneSweep([], { ...IMAGE_ENV, ...env }),
+    "as the chart runs it": oneSweep([], { ...IMAGE_ENV, ...env, NODE_OPTIONS: "--max-semi-space-size=1" }),
     "with a kubeconfig and no settings": oneSweep(["--kubeconfig", kubeconfig], {}),
   };
   return Promise.all(

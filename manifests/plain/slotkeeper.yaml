@@ -615,6 +615,9 @@ spec:
               memory: 64Mi
           args:
             - watchdog
+          env:
+            - name: NODE_OPTIONS
+              value: --max-semi-space-size=1
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -1065,7 +1068,7 @@ spec:
     - name: pod
       expression: object
   validations:
-    - expression: '"slotkeeper.io/forecast" in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == "none.slotkeeper.io" && !has(variables.pod.spec.nodeName)'
+    - expression: '"slotkeeper.io/forecast" in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == "none.slotkeeper.io" && variables.pod.spec.?nodeName.orValue("none.slotkeeper.io") == "none.slotkeeper.io"'
       reason: Forbidden
       message: slotkeeper may create no pod but a forecast
 ---
@@ -1100,7 +1103,7 @@ spec:
     - name: hasStarted
       expression: oldObject.status.?phase.orValue("") != "Pending" || (oldObject.status.?initContainerStatuses.orValue([]) + oldObject.status.?containerStatuses.orValue([])).exists(c, c.?state.?running.hasValue() || c.?state.?terminated.hasValue() || c.?lastState.?terminated.hasValue())
   validations:
-    - expression: request.namespace == "slotkeeper" && "slotkeeper.io/forecast" in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == "none.slotkeeper.io" && !has(variables.pod.spec.nodeName) || "eviction" in variables.writes && !variables.hasStarted && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))
+    - expression: request.namespace == "slotkeeper" && "slotkeeper.io/forecast" in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == "none.slotkeeper.io" && variables.pod.spec.?nodeName.orValue("none.slotkeeper.io") == "none.slotkeeper.io" || "eviction" in variables.writes && !variables.hasStarted && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))
       reason: Forbidden
       message: slotkeeper may delete no pod but a forecast, or one that has a controller and has never started
 ---
@@ -1136,7 +1139,7 @@ spec:
     - name: pod
       expression: oldObject
   validations:
-    - expression: '"slotkeeper.io/forecast" in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == "none.slotkeeper.io" && !has(variables.pod.spec.nodeName)'
+    - expression: '"slotkeeper.io/forecast" in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == "none.slotkeeper.io" && variables.pod.spec.?nodeName.orValue("none.slotkeeper.io") == "none.slotkeeper.io"'
       reason: Forbidden
       message: slotkeeper may write the status of no pod but a forecast
 ---

@@ -4,21 +4,25 @@ import { noted, subjectOf } from "../cluster/finding.ts";
 import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
 import type { Engine } from "../engine/engine.ts";
 import { modeFor } from "../engine/modes.ts";
+import { objectPath } from "../kube/live-cluster.ts";
+import { DO_NOT_DISRUPT } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import { type Pod, workloadKeyOf } from "../objects/pod.ts";
-import type { TokenBucket } from "../plumbing/token-bucket.ts";
-import { forEachNode } from "../steering/kind.ts";
+import { TokenBucket } from "../plumbing/token-bucket.ts";
+import { forEachNode, readWhole } from "../steering/kind.ts";
 import { steersReplacement } from "../steering/new-pod.ts";
 import type { Controller, Plan } from "../steering/reconciler.ts";
 import { startsElsewhere } from "./elsewhere.ts";
-import { deleteUnchanged, isReplaceable, readWhole } from "./replace.ts";
-import { type BlockedPod, type RepairOptions, sceneFor, strandedOn } from "./stranded.ts";
+import { type BlockedPod, isDone, type RepairOptions, sceneFor, strandedOn } from "./stranded.ts";
 
 /** One move may free the room that the node's other pods wait for, so the next waits to see. */
 const SETTLE_MS = 10_000;
 
 /** Of one node's stranded pods, each of which is weighed against the other nodes. */
 const MOST_WEIGHED = 16;
+
+/** These make a new pod at once. A Job would count the deletion against its backoff limit, and might not. */
+const REPLACERS = ["ReplicaSet", "StatefulSet", "ReplicationController"];
 
 const MOST_IN_A_ROW = 3;
 const FORGET_MS = 60 * 60_000;
@@ -52,7 +56,8 @@ function mayMove({ pod, finding }: BlockedPod, node: Node, engine: Engine): bool
   return (
     finding.facts.anotherNodeHelps === true &&
     modeFor(finding.rule, pod, context, node) === "enforce" &&
-    isReplaceable(pod) &&
+    REPLACERS.includes(pod.owner?.kind ?? "") &&
+    pod.annotations[DO_NOT_DISRUPT] !== "true" &&
     // Its replacement would come back to the same node.
     !pinnedNode({ ...pod, nodeName: undefined }, claimsOf(pod, context.view), context.view)
   );
@@ -80,9 +85,10 @@ function namesItsNode(live: unknown): boolean {
 }
 
 /** Deletes the pods that were stranded all the same, have never started, and would fare better on another node. */
-export function moves(options: RepairOptions, bucket: TokenBucket): Controller {
+export function moves(options: RepairOptions): Controller {
   const { api, engine, log, record } = options;
   const { config, clock } = engine;
+  const bucket = new TokenBucket(1, config.stranded.evictionsPerMinute / 60, clock);
   /** At first the API server may not call us yet, and would bind a replacement to the same node unjudged. */
   const movesFrom = clock() + config.stranded.afterSeconds * 1000;
   const settlesAt = new Map<string, number>();
@@ -95,8 +101,10 @@ export function moves(options: RepairOptions, bucket: TokenBucket): Controller {
     const now = clock();
     settlesAt.set(node, now + SETTLE_MS);
     if (namesItsNode(await readWhole(pod, api))) return void pinned.set(workloadKeyOf(pod), now + FORGET_MS);
-    const { name, namespace } = pod;
-    if (!(await deleteUnchanged(pod, api))) return;
+    const { name, namespace, uid, resourceVersion } = pod;
+    // The cached version is the one that had not started. If anything has been reported since, nothing is deleted.
+    const body = { preconditions: { uid, resourceVersion } };
+    if (!(await isDone(api.call("DELETE", objectPath("Pod", pod), { body })))) return;
     rounds.move(pod, now);
     const { rule, code, facts, message } = finding;
     log.info({ namespace, name, node, cause: code }, "evicted a stranded pod");

@@ -60,7 +60,7 @@ export function isKeptOff(pod: Pod, node: Node, context: Context): boolean {
   return isMarked || !!view.get("CSINode", node.name)?.counts.some(isOverLimit);
 }
 
-export function asksOnlyWhatWeCount(pod: Pod, context: Context): boolean {
+function asksOnlyWhatWeCount(pod: Pod, context: Context): boolean {
   const { topologyKeys, joinsPod } = pod.demands;
   const hasOtherVolumes = pod.claims.length + pod.inlineVolumes.length > mountsOf(pod, context).length;
   return !(pod.competes || joinsPod || topologyKeys.length > 0 || hasOtherVolumes);

@@ -105,7 +105,27 @@ function besideWorkload({ namespace }: Pod, labels: Labels): object {
   return { labelSelector, namespaces: [namespace], topologyKey: NODE_POOL };
 }
 
-/** A pod that only the autoscaler sees: no scheduler has this name, so it is never bound and never runs. */
+/** A pod that never runs: no scheduler has this name, and no node. The chart lets slotkeeper create no other. */
+export function idlePod(metadata: object, spec: object, requests: object = {}): object {
+  const container = {
+    name: "forecast",
+    image: "never-pulled",
+    resources: { requests },
+    securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ["ALL"] } },
+  };
+  return {
+    metadata: { ...metadata, labels: { [FORECAST]: "true" } },
+    spec: {
+      schedulerName: NO_SCHEDULER,
+      automountServiceAccountToken: false,
+      securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
+      containers: [container],
+      ...spec,
+    },
+  };
+}
+
+/** A pod that only the autoscaler sees. */
 function forecastManifest(
   claim: string,
   { pod, companion, marker, pass }: Forecast,
@@ -116,29 +136,17 @@ function forecastManifest(
   const required = "requiredDuringSchedulingIgnoredDuringExecution";
   // It outlives its workload's binding by a moment, in which it must not cause a launch.
   const passing = pass ? [{ key: pass, operator: "DoesNotExist" }] : [];
-  const container = {
-    name: "forecast",
-    image: "never-pulled",
-    resources: { requests: { cpu: `${companion.cpu}m`, memory: String(companion.memory) } },
-    securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ["ALL"] } },
+  const affinity = {
+    nodeAffinity: terms.length > 0 ? { [required]: { nodeSelectorTerms: terms } } : undefined,
+    // Or the autoscaler would plan it into the odd slot of a node that its workload cannot go to.
+    podAntiAffinity: marker && { [required]: [markerTerm(marker, passing, carrierNamespaces(context))] },
+    podAffinity: first(context.view.list("NodePool")) && { [required]: [besideWorkload(pod, labels)] },
   };
-  return {
-    metadata: { name: forecastName(claim), labels: { [FORECAST]: "true" }, annotations: { [FORECAST]: claim } },
-    spec: {
-      schedulerName: NO_SCHEDULER,
-      automountServiceAccountToken: false,
-      securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
-      containers: [container],
-      nodeSelector,
-      tolerations,
-      affinity: {
-        nodeAffinity: terms.length > 0 ? { [required]: { nodeSelectorTerms: terms } } : undefined,
-        // Or the autoscaler would plan it into the odd slot of a node that its workload cannot go to.
-        podAntiAffinity: marker && { [required]: [markerTerm(marker, passing, carrierNamespaces(context))] },
-        podAffinity: first(context.view.list("NodePool")) && { [required]: [besideWorkload(pod, labels)] },
-      },
-    },
-  };
+  return idlePod(
+    { name: forecastName(claim), annotations: { [FORECAST]: claim } },
+    { nodeSelector, tolerations, affinity },
+    { cpu: `${companion.cpu}m`, memory: String(companion.memory) },
+  );
 }
 
 /** Its keys are claims. */
@@ -246,20 +254,16 @@ function controller({ engine, api, namespace, log }: ControllerOptions): Control
   };
 }
 
-const LAUNCHING = {
-  for: "forecast",
-  when: "enforced-everywhere",
-  namespaced: true,
-  unlessOff: ["launchAhead"],
-} as const;
+/** The pod that wakes the scheduler takes the first two too, and is also made under a `nodeSelector`. */
+const OWN_PODS = { for: "forecast", when: "enforced", namespaced: true, unlessOff: ["launchAhead"] } as const;
 
 /** Shows the autoscaler the companions of Unschedulable pods, so that one wave of launches has room for both. */
 export const forecast: MarkKind = {
   name: "forecast",
   rights: [
-    { resource: "pods", verb: "delete", ...LAUNCHING },
-    { resource: "pods", verb: "create", ...LAUNCHING },
-    { resource: "pods/status", verb: "patch", ...LAUNCHING },
+    { resource: "pods", verb: "delete", ...OWN_PODS },
+    { resource: "pods", verb: "create", ...OWN_PODS },
+    { resource: "pods/status", verb: "patch", ...OWN_PODS, when: "enforced-everywhere" },
   ],
   controller,
 };

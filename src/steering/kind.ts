@@ -6,6 +6,7 @@ import { objectPath } from "../kube/live-cluster.ts";
 import { NONE } from "../objects/fields.ts";
 import { KINDS, type Objects } from "../objects/kinds.ts";
 import type { Node } from "../objects/node.ts";
+import type { Pod } from "../objects/pod.ts";
 import { parseAs } from "../objects/unreadable.ts";
 import type { Marks, Right } from "../rules/rule.ts";
 import type { Change } from "../store/view.ts";
@@ -42,6 +43,13 @@ export class OwnWrites {
       this.#answers.set(cached, undefined);
     }
   }
+}
+
+/** The whole pod, of which the cache keeps a part. Undefined if it is gone. */
+export function readWhole(pod: Pod, api: Pick<Api, "call">): Promise<unknown> {
+  return api.call("GET", objectPath("Pod", pod)).catch((error: unknown) => {
+    if (!hasStatus(error, 404)) throw error;
+  });
 }
 
 export interface ControllerOptions {

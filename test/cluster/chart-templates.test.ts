@@ -81,7 +81,7 @@ describe.skipIf(!binary && process.env.CI !== "true")("the chart", () => {
     [unconfined, [PODS, NODES, RELEASE]],
     [{ ...unconfined, config: { stranded, launchAhead: true } }, [PODS, NODES, RELEASE, MOVE, ...FORECASTS]],
     [{ warnOnly: true, config: { launchAhead: true } }, []],
-    [{ config: { nodeSelector: { pool: "canary" } } }, [PODS, NODES, MOVE]],
+    [{ config: { nodeSelector: { pool: "canary" } } }, [PODS, NODES, MOVE, ...FORECASTS.slice(0, 2)]],
     [{ warnOnly: true, config: { stranded, rules: { "lost-disks": "enforce" } } }, []],
     [{ config: { stranded, mode: "off", rules: { "max-pods": "enforce", "lost-disks": "warn" } } }, []],
     [{ config: { stranded, mode: "off", rules: { "local-disks": "enforce" } } }, [PODS]],

@@ -184,6 +184,7 @@ test("the chart's account can write its own marks and nothing else, and nobody e
     "its status": [as.patch(FORECAST, status, "/status"), ALLOWED],
     "its deletion": [as.delete(FORECAST), ALLOWED],
     "a forecast for the scheduler": [as.create(forecast("new", { schedulerName: "default-scheduler" })), POD],
+    "the pod that wakes the scheduler": [as.create(forecast("new", { nodeName: "none.slotkeeper.io" })), ALLOWED],
     "a forecast on a node": [as.create(forecast("new", { nodeName: "plain" })), POD],
     "another pod's status": [as.patch(NEIGHBOUR, status, "/status"), denied("write the status of no pod")],
     "another pod deleted": [as.delete(NEIGHBOUR), DELETION],

@@ -3,7 +3,7 @@ import { describe, expect, inject } from "vitest";
 import { ApiProxy } from "../support/cluster/api-proxy.ts";
 import type { Cluster } from "../support/cluster/cluster.ts";
 import { markersOn } from "../support/cluster/diagnosis.ts";
-import { PRIORITY_CLASSES, pod, statefulSet } from "../support/cluster/manifests.ts";
+import { PRIORITY_CLASSES, pod } from "../support/cluster/manifests.ts";
 import { strandedPods } from "../support/cluster/mountpoint.ts";
 import { C6A_LARGE, withSlots } from "../support/cluster/node-types.ts";
 import { isRunning, isUnschedulable, nodeOf } from "../support/cluster/pods.ts";
@@ -15,12 +15,8 @@ const batch = (name: string, nodeName: string, cpu = "10m") =>
   pod(name, { requests: { cpu }, spec: { nodeName, priorityClassName: "batch" } });
 
 /** It has the CPU that it needs once one large batch pod has gone. */
-const hunger = (priorityClassName: string) => ({
-  claims: ["urgent"],
-  requests: { cpu: "500m" },
-  spec: { priorityClassName },
-});
-const hungry = (priorityClassName: string) => pod("urgent", hunger(priorityClassName));
+const hungry = (priorityClassName: string) =>
+  pod("urgent", { claims: ["urgent"], requests: { cpu: "500m" }, spec: { priorityClassName } });
 
 /** Three nodes with one slot left, whose CPU is held by four batch pods each. One of them also runs a reader. */
 async function closedNodes(cluster: Cluster, mode: string, { kubeconfig, ...config } = {}) {
@@ -66,21 +62,31 @@ describe("on nodes that are closed to pods with a bucket", () => {
     },
   );
 
-  test.for([true, false])(
-    "a replica that was turned away before a node could be opened is made again if stranded.evict is %s",
-    async (evict, { cluster }) => {
+  describe("one that was turned away before a node could be opened", () => {
+    async function missOpening(cluster: Cluster, config: object) {
       const proxy = await ApiProxy.start(cluster);
-      await closedNodes(cluster, "enforce", { kubeconfig: proxy.kubeconfig, stranded: { evict } });
+      await closedNodes(cluster, "enforce", { kubeconfig: proxy.kubeconfig, ...config });
       const relent = proxy.answer(500, ({ method }) => method === "PATCH");
-      await cluster.api.create(statefulSet("urgent", 1, hunger("urgent")));
-      await waitFor("the pod to be turned away", () => isUnschedulable(cluster.pod("urgent-0")));
+      await cluster.api.create(hungry("urgent"));
+      await waitFor("the pod to be turned away", () => isUnschedulable(cluster.pod("urgent")));
       relent();
-      if (evict) await waitFor("its replacement to run", () => isRunning(cluster.pod("urgent-0")));
-      else await sleep(15_000);
-      expect(victims(cluster)).toEqual(evict ? ["default/urgent-0", ...ONE_LARGE] : []);
-      expect(isUnschedulable(cluster.pod("urgent-0"))).toBe(!evict);
-    },
-  );
+    }
+
+    test("runs once the scheduler is woken, by a pod that does not stay", async ({ cluster }) => {
+      await missOpening(cluster, {});
+      await waitFor("the pod to run", () => isRunning(cluster.pod("urgent")));
+      expect(victims(cluster)).toEqual(ONE_LARGE);
+      const { items } = await cluster.api.get("/api/v1/pods?labelSelector=slotkeeper.io/forecast");
+      expect(items).toEqual([]);
+    });
+
+    test("goes on waiting if slotkeeper may make no pod", async ({ cluster }) => {
+      await missOpening(cluster, { launchAhead: false });
+      await sleep(15_000);
+      expect(victims(cluster)).toEqual([]);
+      expect(isUnschedulable(cluster.pod("urgent"))).toBe(true);
+    });
+  });
 
   test("one that has preempted, and then loses its companion's slot, does not go on to the next node", async ({
     cluster,

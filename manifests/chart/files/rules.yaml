@@ -13,14 +13,14 @@ rules:
       - resource: pods
         verb: delete
         for: forecast
-        when: enforced-everywhere
+        when: enforced
         namespaced: true
         unlessOff:
           - launchAhead
       - resource: pods
         verb: create
         for: forecast
-        when: enforced-everywhere
+        when: enforced
         namespaced: true
         unlessOff:
           - launchAhead

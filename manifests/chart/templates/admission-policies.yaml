@@ -108,9 +108,9 @@
       reason: Forbidden
       message: slotkeeper must record a driver's own count and stay within it, and may lower a count only while it sets limits
 
-{{- /* A forecast pod never runs, so it does not matter what else it holds, or what a sidecar injector adds. */}}
+{{- /* No scheduler and no node has this name, so the pod never runs, and it does not matter what else it holds, or what a sidecar injector adds. */}}
 {{- include "slotkeeper.policy" (dict "chart" . "name" "forecasts" "ownNamespace" true "operations" (list "CREATE") "resources" (list "pods")) }}
-    {{- $isForecast := printf `%q in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == %q && !has(variables.pod.spec.nodeName)` $keys.forecast $keys.noScheduler }}
+    {{- $isForecast := printf `%q in variables.pod.metadata.?labels.orValue({}) && variables.pod.spec.schedulerName == %q && variables.pod.spec.?nodeName.orValue(%[2]q) == %[2]q` $keys.forecast $keys.noScheduler }}
     - name: pod
       expression: object
   validations:

@@ -1,12 +1,11 @@
 import { networkInterfaces } from "node:os";
+import { modeOf } from "../../cluster/facts.ts";
 import { exportReservations, importReservations } from "../../engine/handover.ts";
 import type { Api } from "../../kube/api.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { type Clock, SYSTEM_CLOCK } from "../../plumbing/clock.ts";
-import { TokenBucket } from "../../plumbing/token-bucket.ts";
 import { keptOffReports } from "../../repairs/kept-off.ts";
 import { lostClaims } from "../../repairs/lost-claims.ts";
-import { missedOpenings } from "../../repairs/missed-openings.ts";
 import { missingCompanions } from "../../repairs/missing-companions.ts";
 import { moves } from "../../repairs/moves.ts";
 import { shortages } from "../../repairs/shortages.ts";
@@ -22,6 +21,7 @@ import type { Leadership } from "../../server/relay.ts";
 import { ExpectedPods } from "../../steering/expected.ts";
 import { MARK_KINDS } from "../../steering/index.ts";
 import { OwnWrites } from "../../steering/kind.ts";
+import { missedOpenings } from "../../steering/missed-openings.ts";
 import { NodeChanges } from "../../steering/node-changes.ts";
 import { type Controller, Reconciler } from "../../steering/reconciler.ts";
 import { countMarks } from "../../steering/standing.ts";
@@ -64,8 +64,8 @@ export class Controllers {
     this.#keptOff = keptOffReports(options);
     this.#claims = engine.rules.includes(lostDisks) ? lostClaims(options) : undefined;
     this.#missing = engine.rules.includes(companionSlots) ? missingCompanions(options) : undefined;
-    const { evict, evictionsPerMinute } = engine.config.stranded;
-    const deletions = new TokenBucket(1, evictionsPerMinute / 60, engine.clock);
+    const { config } = engine;
+    const makesPods = config.launchAhead !== false && modeOf(config, companionSlots.name) === "enforce";
     const controllers = [
       leftovers(options),
       this.#reports,
@@ -73,9 +73,8 @@ export class Controllers {
       this.#keptOff,
       this.#claims,
       this.#missing,
-      ...(evict
-        ? [moves(options, deletions), missedOpenings(options, deletions, (pod) => this.expected.prepareFor(pod))]
-        : []),
+      config.stranded.evict ? moves(options) : undefined,
+      makesPods ? missedOpenings(options) : undefined,
       // With the rule off it still takes its records off the nodes.
       shortages(options),
     ];
