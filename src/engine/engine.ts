@@ -300,7 +300,7 @@ export class Engine extends EventEmitter<{ config: [] }> {
     if (KINDS[kind].setup) this.spare.forgetAll();
     else for (const node of affectedNodes(change, this.cluster.view)) this.spare.forget(node);
     this.#preemptions.follow(change, this.clock());
-    if (kind === "Node" && before && !after) this.refusals.forgetNode(before.name);
+    this.refusals.follow(change, this.clock());
     if (kind !== "Pod") return;
     if (before && (before.uid !== after?.uid || after.nodeName))
       for (const reserved of [this.reservations, this.selections]) reserved.settle(identityOf(before));

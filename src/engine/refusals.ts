@@ -1,13 +1,18 @@
 import { EventEmitter } from "node:events";
+import { SKIP } from "../cluster/facts.ts";
 import { identityOf } from "../ledger/needs.ts";
 import type { Pod } from "../objects/pod.ts";
 import type { Refused } from "../rules/rule.ts";
+import type { Change } from "../store/view.ts";
 
 /** The scheduler retries a refused pod within 10 s. A longer gap was spent waiting for a node, and does not count. */
 const LONGEST_RETRY_MS = 15_000;
 
 /** Longer than the 5 minutes for which the scheduler may set an unschedulable pod aside. */
 const FORGET_MS = 15 * 60_000;
+
+/** A creation is timed in whole seconds. */
+const ROUNDING_MS = 1000;
 
 export interface Refusal {
   readonly rule: string;
@@ -34,6 +39,7 @@ export class Refusals implements Refused {
   readonly #byNode = new Map<string, Set<Entry>>();
   readonly #latest = new Map<string, number>();
   readonly #rules = new Set<string>();
+  readonly #skippedAt = new Map<string, number>();
 
   /** How long the pod will have been refused, with this refusal. */
   waited(refusal: Refusal): number {
@@ -67,8 +73,15 @@ export class Refusals implements Refused {
     return [...this.#rules].some((rule) => this.#entries.has(keyOf({ rule, uid: identityOf(pod) })));
   }
 
-  forgetNode(node: string): void {
-    this.#latest.delete(node);
+  askedAt(pod: Pod): number {
+    return this.#skippedAt.get(identityOf(pod)) ?? pod.createdAt + ROUNDING_MS;
+  }
+
+  follow({ kind, before, after }: Change, now: number): void {
+    if (kind === "Node" && before && !after) this.#latest.delete(before.name);
+    if (kind !== "Pod" || !before) return;
+    if (before.uid !== after?.uid || after.nodeName) this.#skippedAt.delete(identityOf(before));
+    else if (before.annotations[SKIP] !== after.annotations[SKIP]) this.#skippedAt.set(identityOf(after), now);
   }
 
   #forget(entry: Entry | undefined): void {

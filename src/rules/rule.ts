@@ -27,6 +27,8 @@ export interface Refused {
   on(node: string, rule: string): readonly { readonly pod: string; readonly at: number }[];
   /** When any pod was last refused there, or 0. */
   latestOn(node: string): number;
+  /** When a waiting pod was created, or last changed the rules that it skips. No refusal before that was its chance. */
+  askedAt(pod: Pod): number;
   knows(pod: Pod): boolean;
 }
 

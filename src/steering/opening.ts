@@ -24,9 +24,6 @@ const MOST_OF_A_WORKLOAD = 8;
 /** For this long after it has had to refuse a pod, a node does not open for one that was already waiting. */
 export const REFUSAL_CLOSES_MS = 30_000;
 
-/** Timestamps are in whole seconds. */
-const ROUNDING_MS = 1000;
-
 /** Whether some pod has a lower priority than this one, or may well have. */
 export function mayPreempt({ preempts, priority }: Pod, view: ClusterView): boolean {
   return (
@@ -108,8 +105,8 @@ export function opensFor(ledger: Ledger, context: Context): readonly Pod[] {
   known.set(ledger, weighed);
   // An open node misleads the other pods. The one that it opened for has had its chance, and may never take it.
   const refusedAt = context.refusals.latestOn(node.name);
-  const mayWait = ({ createdAt }: Pod): boolean =>
-    refusedAt < createdAt + ROUNDING_MS || refusedAt + REFUSAL_CLOSES_MS <= now;
+  const mayWait = (pod: Pod): boolean =>
+    refusedAt < context.refusals.askedAt(pod) || refusedAt + REFUSAL_CLOSES_MS <= now;
   const headed = [...view.find("podsHeadedFor", node.name)].filter(
     (pod) => pod.opens || context.hasPreempted(pod, node.name),
   );

@@ -82,6 +82,18 @@ describe.each(Object.entries(MARKS))("a %s", (_kind, { config, manifests, claims
     expect(isKeptOff()).toBe(false);
   });
 
+  test("opens at once for a pod that is told to skip the rules just after a refusal", async () => {
+    const { cluster, pod, isKeptOff } = await waiting({ priority: 0, requests: { cpu: "100m" } });
+    await cluster.pass(2);
+    expect((await cluster.engine.review(w.binding(pod, "n"))).findings).toMatchObject([{ level: "refused" }]);
+    await cluster.pass(2);
+    expect(isKeptOff()).toBe(true);
+    const annotations = { ...pod.metadata.annotations, "slotkeeper.io/skip": "all" };
+    cluster.add({ ...pod, metadata: { ...pod.metadata, annotations } });
+    await cluster.pass(2);
+    expect(isKeptOff()).toBe(false);
+  });
+
   test("lets in a pod that has preempted there, although it still lacks room", async () => {
     const { cluster, pod, isKeptOff } = await waiting({ requests: { cpu: "100m" } });
     const victim = w.pod("victim", { on: "n", status: PREEMPTED });

@@ -1,9 +1,11 @@
 import { expect } from "vitest";
 import { runCli } from "../../support/cli.ts";
 import type { Cluster } from "../../support/cluster/cluster.ts";
-import { S3_DRIVER } from "../../support/cluster/manifests.ts";
+import { createNamespace, pod, S3_DRIVER } from "../../support/cluster/manifests.ts";
+import { C6A_LARGE, withSlots } from "../../support/cluster/node-types.ts";
 import { isUnschedulable, nodeOf } from "../../support/cluster/pods.ts";
 import { succeeded } from "../../support/cluster/processes.ts";
+import { eventMessage } from "../../support/cluster/traces.ts";
 import { test } from "../../support/cluster/vitest.ts";
 import { waitFor } from "../../support/cluster/wait.ts";
 import { callOnce, metricOf } from "../../support/https.ts";
@@ -43,6 +45,46 @@ test("doctor names the limit that keeps a pod off, and the pod is bound once it 
 
   await kubectl(cluster, "annotate", "pod", "s3-0", `${SKIP}=companion-slots`);
   await waitFor("the pod to be bound", () => nodeOf(cluster.pod("s3-0")) === node);
+});
+
+test("a pod that a limit keeps off for a minute gets an Event and is counted, and doctor needs no replica", async ({
+  cluster,
+}) => {
+  const { node, server } = await closedNode(cluster);
+  await cluster.api.create(reader("s3-0"));
+  const keptOff = () => metricOf(server, 'slotkeeper_pods_kept_off{kind="limit"}');
+  await waitFor("the pod to wait", () => isUnschedulable(cluster.pod("s3-0")));
+  expect(await keptOff()).toBe(0);
+  await waitFor("the pod to be counted", async () => (await keptOff()) === 1, 120_000);
+  const message = await eventMessage(cluster, "KeptOffByMark", "default/s3-0");
+  expect(message).toContain(`limit "${S3_DRIVER}=0" keeps the pod off node "${node}"`);
+
+  await server.stop();
+  const { code, stdout } = await runCli(["doctor", "s3-0", "--kubeconfig", cluster.plane.kubeconfig]);
+  expect([code, stdout.replace(/\s+/g, " ")]).toEqual([1, expect.stringContaining(`limit "${S3_DRIVER}=0"`)]);
+});
+
+test("a pod that skips the rules does not get the slot that is owed to another namespace's companion", async ({
+  cluster,
+}) => {
+  const { api } = cluster;
+  await cluster.addDaemons(1);
+  // No driver runs, so the companion's slot stays owed.
+  const [[node]] = await Promise.all([cluster.addNodes(withSlots(C6A_LARGE, 3)), cluster.addBuckets(buckets(1))]);
+  await Promise.all([installOnLoopback(cluster), createNamespace(api, "tenant")]);
+  await serveAsInstalled(cluster);
+  await api.create(reader("s3-0"));
+  await waitFor("the reader to be bound", () => nodeOf(cluster.pod("s3-0")));
+
+  const skipping = (namespace: string) => {
+    const { metadata, ...rest } = pod("skips", { namespace });
+    return { ...rest, metadata: { ...metadata, annotations: { [SKIP]: "all" } } };
+  };
+  await api.create(skipping("tenant"));
+  const refusal = await waitFor("a refusal", () => cluster.pod("skips", "tenant")?.status?.conditions?.[0]?.message);
+  expect(refusal).toContain("1 owed to companions");
+  await api.create(skipping("default"));
+  await waitFor("a pod of the reader's own namespace to take it", () => nodeOf(cluster.pod("skips")) === node);
 });
 
 test("a count that is edited by hand is not taken for the driver's own, by the server or by cleanup", async ({
