@@ -95,8 +95,8 @@ async function bindBatch(plane: ControlPlane, withBucket: boolean, webhook?: Ser
   scheduler.signal("SIGCONT");
   await batchBound(plane, version);
   const perSecond = BATCH / ((performance.now() - began) / 1000);
-  // What the batch sets off counts too: the scheduler's Events, and slotkeeper's marks.
-  await sleep(500);
+  // What the batch sets off counts too: the scheduler's Events, and slotkeeper's marks, which it may put off.
+  await sleep(2500);
   const after = cpuNow();
   await api.send("DELETE", `${PODS}?labelSelector=batch`, { gracePeriodSeconds: 0 });
   await sleep(1000);

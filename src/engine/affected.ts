@@ -1,4 +1,6 @@
 import { nodeOf } from "../cluster/storage/claims.ts";
+import { isPlain } from "../ledger/needs.ts";
+import { fits, footprintOf } from "../ledger/resources.ts";
 import { keyOf } from "../objects/fields.ts";
 import { SELECTED_NODE } from "../objects/labels.ts";
 import type { Pod } from "../objects/pod.ts";
@@ -58,4 +60,17 @@ export function affectedNodes({ kind, before, after }: Change, view: ClusterView
     default:
       return [];
   }
+}
+
+function isOrdinary(pod: Pod): boolean {
+  const isAimed = !pod.nodeName && (pod.targetNode ?? pod.nominatedNode ?? pod.opens) !== undefined;
+  return isPlain(pod) && pod.terms.length === 0 && pod.owner?.kind !== "DaemonSet" && !isAimed;
+}
+
+/** Whether a change is a step in the life of a pod that takes nothing but its own room, and keeps its size. Most are. */
+export function isRoutine(change: Change): change is Extract<Change, { kind: "Pod" }> {
+  if (change.kind !== "Pod") return false;
+  const { before, after } = change;
+  if ((before && !isOrdinary(before)) || (after && !isOrdinary(after))) return false;
+  return !before || !after || (before.uid === after.uid && fits(footprintOf(after), footprintOf(before)));
 }

@@ -9,6 +9,7 @@ import type { Config } from "../config/schema.ts";
 import { type Ledger, ledgerOf } from "../ledger/ledger.ts";
 import { believedNeed, identityOf, needOf } from "../ledger/needs.ts";
 import { Reservations, SELECTION_MS } from "../ledger/reservations.ts";
+import { footprintOf, NOTHING } from "../ledger/resources.ts";
 import { SpareRoom } from "../ledger/spare-room.ts";
 import { keyOf, type Meta, NONE } from "../objects/fields.ts";
 import type { NodePool } from "../objects/karpenter.ts";
@@ -22,7 +23,7 @@ import { ownTurn } from "../plumbing/turns.ts";
 import { activeRules } from "../rules/index.ts";
 import type { Binding, Context, Rule, Write } from "../rules/rule.ts";
 import type { Change, Cluster, ClusterView } from "../store/view.ts";
-import { affectedNodes } from "./affected.ts";
+import { affectedNodes, isRoutine } from "./affected.ts";
 import { checkLimits, LimitError } from "./bounds.ts";
 import { makesSelected, mayRunOnSelected } from "./canary.ts";
 import { Lookup, LookupError } from "./lookup.ts";
@@ -294,11 +295,20 @@ export class Engine extends EventEmitter<{ config: [] }> {
     return finding;
   }
 
+  #outdateSpare(change: Change): void {
+    if (KINDS[change.kind].setup) this.spare.forgetAll();
+    else if (isRoutine(change)) {
+      const { before, after } = change;
+      const node = after?.nodeName ?? before?.nodeName;
+      const arrives = after && !before?.nodeName && this.reservations.of(identityOf(after))?.node !== node;
+      if (node) this.spare.outdate(node, arrives ? footprintOf(after) : NOTHING);
+    } else for (const node of affectedNodes(change, this.cluster.view)) this.spare.forget(node);
+  }
+
   #follow(change: Change): void {
     const { kind, before, after } = change;
     this.#ledgers = undefined;
-    if (KINDS[kind].setup) this.spare.forgetAll();
-    else for (const node of affectedNodes(change, this.cluster.view)) this.spare.forget(node);
+    this.#outdateSpare(change);
     this.#preemptions.follow(change, this.clock());
     this.refusals.follow(change, this.clock());
     if (kind !== "Pod") return;

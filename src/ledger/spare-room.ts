@@ -9,7 +9,7 @@ const AMPLE = plus(onePod(NO_REQUESTS, true), onePod(NO_REQUESTS, true), 7);
 
 interface Figure {
   readonly node: Node;
-  readonly until: number;
+  until: number;
   room: Footprint;
 }
 
@@ -34,6 +34,12 @@ export class SpareRoom {
   holds(node: Node, { footprint, mounts }: Need, now: number): boolean {
     const figure = this.#figures.get(node.name);
     return figure?.node === node && now < figure.until && fits(withCompanions(footprint, mounts), figure.room);
+  }
+
+  /** After a routine change the figure judges no binding, but still tells that the node is far from full. */
+  outdate(node: string, arriving: Footprint): void {
+    const figure = this.#figures.get(node);
+    if (figure) [figure.until, figure.room] = [0, plus(figure.room, arriving, -1)];
   }
 
   /** `marked` is the room for the lack of which a node would be marked, which may take any amount of CPU and memory. */

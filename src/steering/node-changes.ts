@@ -14,8 +14,8 @@ import { driversInUse, tightRoom } from "./counts.ts";
 import { contenders } from "./opening.ts";
 import type { Controller, Touch } from "./reconciler.ts";
 
-/** The watch shows a binding well within this time, and has its node planned anyway. */
-const WATCH_MS = 250;
+/** A node with plenty of room is planned this much later, and so once for a pod's binding and the steps of its start. */
+const AMPLE_MS = 2000;
 
 /** A key that is touched along with every node. No node's name has a slash. */
 export const WHOLE_CLUSTER = "/cluster";
@@ -64,9 +64,7 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
     engine.on("config", check);
     this.#unsubscribe = [
       engine.cluster.subscribe((change) => this.#see(change)),
-      engine.reservations.subscribe((node) =>
-        engine.spare.isAmple(node, this.#marked) ? this.#touchLater(node) : touch(node),
-      ),
+      engine.reservations.subscribe((node) => this.#touchUnlessAmple(node)),
       engine.selections.subscribe(touch),
       () => engine.refusals.changes.off("node", touch),
       () => engine.off("config", check),
@@ -101,9 +99,13 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
     this.#cancelRecheck?.();
   }
 
-  #touchLater(node: string): void {
+  #touchUnlessAmple(node: string): void {
+    if (!this.#engine.spare.isAmple(node, this.#marked)) {
+      this.#touch(node);
+      return;
+    }
     this.#later.add(node);
-    this.#cancelLater ??= this.#clock.after(WATCH_MS, () => {
+    this.#cancelLater ??= this.#clock.after(AMPLE_MS, () => {
       this.#cancelLater = undefined;
       for (const each of this.#later) this.#touch(each);
     });
@@ -116,7 +118,8 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
   }
 
   #see(change: Change): void {
-    for (const node of affectedNodes(change, this.#engine.cluster.view)) this.#touch(node);
+    // Only a routine change leaves a node its figure of spare room.
+    for (const node of affectedNodes(change, this.#engine.cluster.view)) this.#touchUnlessAmple(node);
     const { kind, before, after } = change;
     if (kind === "Node" || kind === "NodeClaim") return;
     const pod = kind === "Pod" ? (after ?? before) : undefined;

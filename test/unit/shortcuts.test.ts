@@ -3,16 +3,20 @@ import { describe, expect, test } from "vitest";
 import { objections } from "../../src/engine/verdict.ts";
 import { fits, footprint, NOTHING, plus, RESOURCE_NAMES } from "../../src/ledger/resources.ts";
 import { newNodes } from "../../src/sizing/new-nodes.ts";
+import { controlled } from "../support/controllers.ts";
 import {
   aimedAt,
   binding,
   bucket,
+  carrier,
   companion,
+  csiNode,
   daemonSet,
   node,
   nodeClass,
   nodePool,
   pod,
+  S3,
   world,
 } from "../support/world.ts";
 
@@ -82,6 +86,39 @@ describe("a node's spare room", () => {
     });
     await fc.assert(property, { seed: 3, numRuns: 200 });
     expect(Math.min(seen.shortcuts, seen.refusals)).toBeGreaterThan(100);
+  });
+});
+
+describe("the limit of a node with plenty of room", () => {
+  async function roomy() {
+    const manifests = [node("n", { pods: 21 }), csiNode("n", S3), carrier("n"), bucket("a")];
+    const cluster = controlled(manifests, { volumeLimits: true });
+    await cluster.pass(3);
+    return { cluster, limit: () => cluster.get("CSINode", "n").spec.drivers[0].allocatable.count };
+  }
+  const plain = (length) => Array.from({ length }, (_, each) => pod(`plain-${each}`, { on: "n" }));
+
+  test("follows plain pods a little later, with one write for all", async () => {
+    const { cluster, limit } = await roomy();
+    const writes = () => cluster.calls.filter(({ path }) => path.includes("/csinodes/")).length;
+    const before = writes();
+    for (const each of plain(6)) {
+      cluster.add(each);
+      await cluster.pass(0.25);
+    }
+    expect(limit()).toBe(10);
+    await cluster.pass(1);
+    expect([limit(), writes() - before]).toEqual([7, 1]);
+  });
+
+  test.each([
+    ["they leave little room", plain(14), 3],
+    ["a pod with a volume comes", [...plain(6), pod("reader", { on: "n", claims: ["a"], phase: "Pending" })], 7],
+  ])("follows at once when %s", async (_what, pods, count) => {
+    const { cluster, limit } = await roomy();
+    cluster.add(pods);
+    await cluster.pass(0.1);
+    expect(limit()).toBe(count);
   });
 });
 

@@ -2,10 +2,13 @@ import { statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Logger } from "pino";
 import type { Config } from "../../config/schema.ts";
+import { readText } from "../../input/document.ts";
 import type { Api } from "../../kube/api.ts";
 import { NAME } from "../../kube/installation.ts";
+import { BoundedCache } from "../../plumbing/cache.ts";
 import type { Material } from "../../server/tls/certificates.ts";
 import { DEVELOPMENT_FOLDER, developmentCertificate, readCertificate, readKeyPair } from "../../server/tls/files.ts";
+import type { KeyPair } from "../../server/tls/issue.ts";
 import type { CertificateSource } from "../../server/tls/reload.ts";
 import { SharedSecret } from "../../server/tls/shared-secret.ts";
 import type { ServeFlags } from "./flags.ts";
@@ -25,8 +28,10 @@ interface Surroundings {
 async function fromFiles(certFile: string, keyFile: string): Promise<CertificateSource> {
   // cert-manager puts the authority beside the certificate, and leaves the file empty if its issuer names none.
   const caFile = join(dirname(certFile), "ca.crt");
+  // Checking a pair takes milliseconds, and the files are read every second.
+  const checked = new BoundedCache<KeyPair>(1);
   const load = async (): Promise<Material> => ({
-    ...readKeyPair(certFile, keyFile),
+    ...checked.get(readText(certFile) + readText(keyFile), () => readKeyPair(certFile, keyFile)),
     authorities: statSync(caFile, { throwIfNoEntry: false })?.size ? readCertificate(caFile) : "",
   });
   // A wrong file is the user's to fix, so the first load must not be retried in silence.
