@@ -31,6 +31,11 @@ export function listError(api: Api, plural: string, error: unknown): unknown {
   return new InputError(`cannot list ${plural} at ${api.credentials.server.origin}: ${printable(causeOf(error))}`);
 }
 
+/** What refers comes before what it refers to. Listed after the nodes, a new node's disk would pass for a lost one. */
+export function inListingOrder(others: readonly Kind[]): Kind[] {
+  return [...new Set<Kind>(["Pod", "PersistentVolumeClaim", "PersistentVolume", "Node", "CSINode", ...others])];
+}
+
 /** Lists each kind once, in the order given. It neither watches nor writes. */
 export async function listCluster(api: Api, kinds: readonly Kind[]): Promise<Snapshot> {
   const store = new Store("live");

@@ -5,8 +5,7 @@ import * as field from "../objects/fields.ts";
 import { epochMs, keyOf, type Meta, NONE, text } from "../objects/fields.ts";
 import type { Placement, Taint } from "../objects/labels.ts";
 import { BoundedCache } from "../plumbing/cache.ts";
-import type { Asks } from "./asks.ts";
-import { asksSchema, NO_ASKS } from "./asks.ts";
+import { type Asks, asksSchema, NO_ASKS } from "./asks.ts";
 import { discreet } from "./evidence-text.ts";
 
 export const WINDOWS_ADDRESS = "vpc.amazonaws.com/PrivateIPv4Address";

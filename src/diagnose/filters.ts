@@ -13,8 +13,7 @@ import { oncePer } from "../plumbing/cache.ts";
 import { counted, quote } from "../plumbing/text.ts";
 import { once, podsOn, type Scene, takenOn } from "./cause.ts";
 import { neighbourChecks } from "./neighbours.ts";
-import type { Check } from "./obstacle.ts";
-import { describeSelector, describeTaint } from "./obstacle.ts";
+import { type Check, describeSelector, describeTaint } from "./obstacle.ts";
 
 const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 

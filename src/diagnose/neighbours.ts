@@ -9,8 +9,7 @@ import { groupsBy } from "../plumbing/groups.ts";
 import { counted, quote } from "../plumbing/text.ts";
 import type { Asks, PodTerm, Spread } from "./asks.ts";
 import { nodesOf, once, podsOn, type Scene } from "./cause.ts";
-import type { Check } from "./obstacle.ts";
-import { describeSelector } from "./obstacle.ts";
+import { type Check, describeSelector } from "./obstacle.ts";
 
 /** The obstacles that other pods are, as kube-scheduler's plugins for topology spread and pod affinity judge them. */
 

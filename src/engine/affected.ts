@@ -6,8 +6,7 @@ import { SELECTED_NODE } from "../objects/labels.ts";
 import type { Pod } from "../objects/pod.ts";
 import type { Volume } from "../objects/storage.ts";
 import { claimKeysOf } from "../store/indexes.ts";
-import type { Change, ClusterView } from "../store/view.ts";
-import { first } from "../store/view.ts";
+import { type Change, type ClusterView, first } from "../store/view.ts";
 
 type Names = (string | undefined)[];
 

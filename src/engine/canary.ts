@@ -1,8 +1,6 @@
 import { PASSING_TAINT } from "../cluster/daemons.ts";
-import type { Facts } from "../cluster/facts.ts";
-import { derivedFacts } from "../cluster/facts.ts";
-import type { FutureNode, Host } from "../cluster/matching.ts";
-import { runsOn, selects } from "../cluster/matching.ts";
+import { derivedFacts, type Facts } from "../cluster/facts.ts";
+import { type FutureNode, type Host, runsOn, selects } from "../cluster/matching.ts";
 import { classOf, futureNodes, launchOf } from "../cluster/pools/pools.ts";
 import { catalogOf } from "../ec2/catalog.ts";
 import { launchableTypes } from "../ec2/requirements.ts";

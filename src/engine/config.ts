@@ -1,6 +1,5 @@
 import { jsonSchemaOf, parseSettings } from "../config/load.ts";
-import type { Config } from "../config/schema.ts";
-import { configSchemaFor } from "../config/schema.ts";
+import { type Config, configSchemaFor } from "../config/schema.ts";
 import { readText } from "../input/document.ts";
 import { RULE_NAMES } from "../rules/index.ts";
 

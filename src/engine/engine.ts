@@ -32,10 +32,8 @@ import { LazyBinding, partiesOfBinding, partiesOfSelection } from "./parties.ts"
 import { PoolSizes } from "./pool-sizes.ts";
 import { Preemptions } from "./preemptions.ts";
 import { Refusals } from "./refusals.ts";
-import type { ReviewType } from "./request.ts";
-import { type Request, servedAs, typeOf } from "./request.ts";
-import type { Edit, Steering, Verdict } from "./verdict.ts";
-import { failedOpen, inMode, NO_OBJECTION, objections } from "./verdict.ts";
+import { type Request, type ReviewType, servedAs, typeOf } from "./request.ts";
+import { type Edit, failedOpen, inMode, NO_OBJECTION, objections, type Steering, type Verdict } from "./verdict.ts";
 
 export interface EngineOptions {
   readonly cluster: Cluster;

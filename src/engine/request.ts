@@ -1,5 +1,4 @@
-import type { Kind, KindSpec } from "../objects/kinds.ts";
-import { KINDS } from "../objects/kinds.ts";
+import { KINDS, type Kind, type KindSpec } from "../objects/kinds.ts";
 import { SELECTED_NODE } from "../objects/labels.ts";
 import type { Decisions } from "../rules/rule.ts";
 

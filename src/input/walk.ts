@@ -1,8 +1,7 @@
 import { closeSync, existsSync, openSync, readdirSync, readSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { MIB } from "../objects/quantity.ts";
-import type { FileError } from "./document.ts";
-import { fileError, readText } from "./document.ts";
+import { type FileError, fileError, readText } from "./document.ts";
 import { poolsAndClassesIn } from "./relevance.ts";
 
 export interface Walk {

@@ -1,8 +1,7 @@
 import { z } from "zod";
 import * as field from "./fields.ts";
 import { NO_LABELS, NONE, text } from "./fields.ts";
-import type { Expression, Labels, NodeTerm, Taint } from "./labels.ts";
-import { KARPENTER_AWS } from "./labels.ts";
+import { type Expression, KARPENTER_AWS, type Labels, type NodeTerm, type Taint } from "./labels.ts";
 import { parseMillicores, parseUnits } from "./quantity.ts";
 
 const AMI_FAMILIES = ["AL2023", "AL2", "Ubuntu", "Bottlerocket", "Windows", "Custom"] as const;

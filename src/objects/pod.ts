@@ -3,12 +3,10 @@ import { BRANCH_ENI, fieldsOf, itemsOf, withinLimits } from "./bounds.ts";
 import { type Demands, demandsOf, NO_DEMANDS } from "./demands.ts";
 import * as field from "./fields.ts";
 import { type Meta, NO_LABELS, NONE, text } from "./fields.ts";
-import type { Labels, Placement } from "./labels.ts";
-import { ANYWHERE, HOSTNAME } from "./labels.ts";
+import { ANYWHERE, HOSTNAME, type Labels, type Placement } from "./labels.ts";
 import { chargedRequests, type Requests } from "./requests.ts";
 import { type ClaimSpec, claimTemplateSchema } from "./storage.ts";
-import type { Term } from "./terms.ts";
-import { termsIn } from "./terms.ts";
+import { type Term, termsIn } from "./terms.ts";
 
 export interface PodClaim {
   /** The volume's name in the pod. */

@@ -2,14 +2,12 @@ import { noted, subjectOf } from "../cluster/finding.ts";
 import type { Engine } from "../engine/engine.ts";
 import { keyOf } from "../objects/fields.ts";
 import { FORECAST, OWN_TAINTS } from "../objects/mark-keys.ts";
-import type { Pod } from "../objects/pod.ts";
-import { isWaiting } from "../objects/pod.ts";
+import { isWaiting, type Pod } from "../objects/pod.ts";
 import { closedTo } from "../steering/expected.ts";
 import type { ControllerOptions } from "../steering/kind.ts";
 import { mayGoTo } from "../steering/opening.ts";
 import type { Controller } from "../steering/reconciler.ts";
-import type { Mark } from "../steering/standing.ts";
-import { explainMark, markAgainst, marksOn } from "../steering/standing.ts";
+import { explainMark, type Mark, markAgainst, marksOn } from "../steering/standing.ts";
 import { derived } from "../store/view.ts";
 
 /** An autoscaler's new node mostly ends the wait within this time. It is also how often a pod is looked at again. */

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import type { ResolvedClaim } from "../cluster/storage/claims.ts";
-import { claimsOf } from "../cluster/storage/claims.ts";
+import { claimsOf, type ResolvedClaim } from "../cluster/storage/claims.ts";
 import type { Cause } from "../diagnose/cause.ts";
 import { isDeniedAddress, noAddress, subnetExhausted } from "../diagnose/causes/addresses.ts";
 import { sceneOf, whyWaiting } from "../diagnose/causes/index.ts";

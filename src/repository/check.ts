@@ -13,8 +13,7 @@ import { type Environment, environmentsOf } from "./environments.ts";
 import { describesGroups } from "./groups/index.ts";
 import { judge, type Outcome, type Trial } from "./judge.ts";
 import type { Repository } from "./render.ts";
-import type { Report, Result } from "./report.ts";
-import { Faults } from "./report.ts";
+import { Faults, type Report, type Result } from "./report.ts";
 import { hiddenSettings, kindTypos } from "./unjudged.ts";
 
 /** Leaves out what a file that was named cannot mean: a template for a name, or two different objects under one. */

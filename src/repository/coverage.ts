@@ -1,8 +1,7 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { readText, withFile } from "../input/document.ts";
-import type { Manifest } from "../input/manifest.ts";
-import { attempt } from "../input/manifest.ts";
+import { attempt, type Manifest } from "../input/manifest.ts";
 import { poolsAndClassesIn } from "../input/relevance.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 

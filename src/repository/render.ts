@@ -2,18 +2,15 @@ import { existsSync, realpathSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { MAX_PODS } from "../ec2/user-data.ts";
-import type { FileError } from "../input/document.ts";
-import { readText } from "../input/document.ts";
-import type { Skip } from "../input/input.ts";
-import { CHART, CHART_TEMPLATES, type Doubt, Input } from "../input/input.ts";
+import { type FileError, readText } from "../input/document.ts";
+import { CHART, CHART_TEMPLATES, type Doubt, Input, type Skip } from "../input/input.ts";
 import { attempt, type Build, type Manifest } from "../input/manifest.ts";
 import { bearsOnNodes } from "../input/relevance.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { isPoolOrClass, textIn } from "./coverage.ts";
 import { overridesOf } from "./helmfile.ts";
 import { type Closure, closureOf, isComponent, kustomize, recipesIn } from "./kustomize.ts";
-import type { Rendering } from "./programs.ts";
-import { filesOfChart, helm, otherValuesOf, standsAlone, templatesByLine } from "./programs.ts";
+import { filesOfChart, helm, otherValuesOf, type Rendering, standsAlone, templatesByLine } from "./programs.ts";
 
 /** What there is to judge, and what is known to be missing from it. */
 export type Repository = Pick<Input, "manifests" | "errors" | "doubts" | "skipped" | "searched" | "signs"> & {

@@ -3,8 +3,7 @@ import type { PatchOperation } from "../engine/patch.ts";
 import { FileError, type Place } from "../input/document.ts";
 import { asTemplate, type Doubt, type Skip } from "../input/input.ts";
 import { attempt, type Manifest } from "../input/manifest.ts";
-import type { Coverage } from "./coverage.ts";
-import { isPoolOrClass } from "./coverage.ts";
+import { type Coverage, isPoolOrClass } from "./coverage.ts";
 
 export const STDIN = "<stdin>";
 

@@ -1,6 +1,5 @@
 import type { Logger } from "pino";
-import type { Finding } from "../cluster/finding.ts";
-import { textOf } from "../cluster/finding.ts";
+import { type Finding, textOf } from "../cluster/finding.ts";
 import type { Reviewer } from "./review.ts";
 
 const QUIET_MS = 100;

@@ -1,5 +1,4 @@
-import type { ReviewType } from "../engine/request.ts";
-import { REVIEW_TYPES, servedAs } from "../engine/request.ts";
+import { REVIEW_TYPES, type ReviewType, servedAs } from "../engine/request.ts";
 import { NAME } from "../kube/installation.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { reachWebhook } from "./reach.ts";

@@ -4,12 +4,10 @@ import { driversOf } from "../cluster/drivers/installed.ts";
 import { isAutoMode } from "../cluster/pools/pools.ts";
 import { COMPUTE_TYPE, COPIED_POD } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
-import type { Pod } from "../objects/pod.ts";
-import { SYSTEM_CRITICAL } from "../objects/pod.ts";
+import { type Pod, SYSTEM_CRITICAL } from "../objects/pod.ts";
 import { isMarker, MOST_NAMESPACES } from "../objects/terms.ts";
 import type { Context } from "../rules/rule.ts";
-import type { ClusterView } from "../store/view.ts";
-import { derived, first } from "../store/view.ts";
+import { type ClusterView, derived, first } from "../store/view.ts";
 
 /** The highest priority that a PriorityClass of a user's can have. Only a system-critical pod can preempt such a pod. */
 const HIGHEST_OF_USERS = 1_000_000_000;

@@ -7,12 +7,10 @@ import type { Demand } from "../cluster/storage/classes.ts";
 import type { Engine } from "../engine/engine.ts";
 import { modeOn } from "../engine/modes.ts";
 import { asCompanion, installedFootprint } from "../ledger/companions.ts";
-import type { HiddenNeed } from "../ledger/hidden.ts";
-import { cachesOf, storageNeeds } from "../ledger/hidden.ts";
+import { cachesOf, type HiddenNeed, storageNeeds } from "../ledger/hidden.ts";
 import { mountsOf } from "../ledger/needs.ts";
 import type { Moment } from "../ledger/reservations.ts";
-import type { Resource } from "../ledger/resources.ts";
-import { type Footprint, footprint, RESOURCE_NAMES, RESOURCES } from "../ledger/resources.ts";
+import { type Footprint, footprint, RESOURCE_NAMES, RESOURCES, type Resource } from "../ledger/resources.ts";
 import type { Mount } from "../ledger/tally.ts";
 import { NONE } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
@@ -22,8 +20,7 @@ import { digest } from "../plumbing/digest.ts";
 import { inTurns } from "../plumbing/groups.ts";
 import type { Marks, Rule } from "../rules/rule.ts";
 import { claimKeysOf } from "../store/indexes.ts";
-import type { ClusterView } from "../store/view.ts";
-import { first, summary } from "../store/view.ts";
+import { type ClusterView, first, summary } from "../store/view.ts";
 
 const showsLimits = summary((view) => first(view.values("limitedNodesByDriver")) !== undefined);
 

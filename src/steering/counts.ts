@@ -1,9 +1,7 @@
 import { copiesLimits, mayBeCopied } from "../cluster/autoscalers.ts";
 import { runsOnceStarted } from "../cluster/daemons.ts";
-import type { InstalledDriver } from "../cluster/drivers/installed.ts";
-import { driversOf } from "../cluster/drivers/installed.ts";
-import type { Facts } from "../cluster/facts.ts";
-import { derivedFacts } from "../cluster/facts.ts";
+import { driversOf, type InstalledDriver } from "../cluster/drivers/installed.ts";
+import { derivedFacts, type Facts } from "../cluster/facts.ts";
 import { claimsByDriver, podsAwaitingDisks } from "../cluster/storage/claims.ts";
 import { installedFootprint } from "../ledger/companions.ts";
 import { freeOn, mayBeLaunchedFor } from "../ledger/hidden.ts";
@@ -15,8 +13,7 @@ import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { NO_REQUESTS } from "../objects/requests.ts";
 import type { Context } from "../rules/rule.ts";
-import type { ClusterView } from "../store/view.ts";
-import { first } from "../store/view.ts";
+import { type ClusterView, first } from "../store/view.ts";
 import { daemonsDueOn, limitedDrivers, podsPlacedOn } from "./choice.ts";
 import { contenders, opensFor } from "./opening.ts";
 

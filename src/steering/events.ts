@@ -1,6 +1,5 @@
 import type { Logger } from "pino";
-import type { Finding } from "../cluster/finding.ts";
-import { textOf } from "../cluster/finding.ts";
+import { type Finding, textOf } from "../cluster/finding.ts";
 import { type Api, pathOf } from "../kube/api.ts";
 import { KINDS } from "../objects/kinds.ts";
 import { faultOf } from "../plumbing/errors.ts";

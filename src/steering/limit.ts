@@ -1,13 +1,10 @@
 import { NONE } from "../objects/fields.ts";
 import { FORECAST, LIMITS_COPY, OPEN } from "../objects/mark-keys.ts";
-import type { Node } from "../objects/node.ts";
-import { type CsiNode, LIMIT_PREFIX, limitRecord, type VolumeCount } from "../objects/node.ts";
+import { type CsiNode, LIMIT_PREFIX, limitRecord, type Node, type VolumeCount } from "../objects/node.ts";
 import { rulesWanting } from "./choice.ts";
-import type { Count } from "./counts.ts";
-import { countsOf } from "./counts.ts";
+import { type Count, countsOf } from "./counts.ts";
 import { isForecastLeft } from "./forecast.ts";
-import type { ControllerOptions, MarkKind } from "./kind.ts";
-import { forEachNode } from "./kind.ts";
+import { type ControllerOptions, forEachNode, type MarkKind } from "./kind.ts";
 import type { Controller, Plan } from "./reconciler.ts";
 
 /** For Karpenter's cache to show a write, before the next one depends on it. */

@@ -9,8 +9,7 @@ import { parseAs } from "../objects/unreadable.ts";
 import { TokenBucket } from "../plumbing/token-bucket.ts";
 import { isKeptOff } from "./expected.ts";
 import { idlePod, NO_SCHEDULER } from "./forecast.ts";
-import type { ControllerOptions } from "./kind.ts";
-import { readWhole } from "./kind.ts";
+import { type ControllerOptions, readWhole } from "./kind.ts";
 import { contenders, costOfStarting, mayGoTo, mayPreempt } from "./opening.ts";
 import type { Controller, Plan } from "./reconciler.ts";
 

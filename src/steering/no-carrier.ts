@@ -1,6 +1,5 @@
 import { mayBeCopied } from "../cluster/autoscalers.ts";
-import type { Finding } from "../cluster/finding.ts";
-import { advice, noted, subjectOf } from "../cluster/finding.ts";
+import { advice, type Finding, noted, subjectOf } from "../cluster/finding.ts";
 import type { Engine } from "../engine/engine.ts";
 import { COMPUTE_TYPE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";

@@ -1,5 +1,4 @@
-import type { Facts } from "../cluster/facts.ts";
-import { derivedFacts, skips } from "../cluster/facts.ts";
+import { derivedFacts, type Facts, skips } from "../cluster/facts.ts";
 import { runsOn } from "../cluster/matching.ts";
 import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
 import { freeOn } from "../ledger/hidden.ts";
@@ -11,8 +10,7 @@ import { podsHeldBackBy } from "../ledger/spread.ts";
 import { unshared, withCompanions } from "../ledger/tally.ts";
 import { OWN_TAINT } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
-import type { Pod } from "../objects/pod.ts";
-import { workloadKeyOf } from "../objects/pod.ts";
+import { type Pod, workloadKeyOf } from "../objects/pod.ts";
 import { inTurns } from "../plumbing/groups.ts";
 import type { Context } from "../rules/rule.ts";
 import type { ClusterView } from "../store/view.ts";

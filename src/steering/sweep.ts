@@ -4,8 +4,7 @@ import { FORECAST } from "../objects/mark-keys.ts";
 import { messageOf, RemoteError } from "../plumbing/errors.ts";
 import type { ControllerOptions } from "./kind.ts";
 import type { Controller } from "./reconciler.ts";
-import type { Bearer, Removal } from "./removals.ts";
-import { forecast, limits, markers, nodeMarks, opening, showsLimits } from "./removals.ts";
+import { type Bearer, forecast, limits, markers, nodeMarks, opening, type Removal, showsLimits } from "./removals.ts";
 
 const BEARERS = {
   Pod: { group: "", version: "v1", plural: "pods" },

@@ -1,7 +1,6 @@
 import { mayBeCopied } from "../cluster/autoscalers.ts";
 import { hasPodOn, looksLikeDaemon, settlesOn } from "../cluster/daemons.ts";
-import type { Facts } from "../cluster/facts.ts";
-import { skips } from "../cluster/facts.ts";
+import { type Facts, skips } from "../cluster/facts.ts";
 import { noted, subjectOf } from "../cluster/finding.ts";
 import { selects, tolerates } from "../cluster/matching.ts";
 import type { Engine } from "../engine/engine.ts";

@@ -1,10 +1,8 @@
 import { defaultClass } from "../cluster/storage/claims.ts";
 import { localClasses } from "../cluster/storage/classes.ts";
 import { mountsOf } from "../ledger/needs.ts";
-import type { Expression, Labels } from "../objects/labels.ts";
-import { HOSTNAME } from "../objects/labels.ts";
-import type { Pod } from "../objects/pod.ts";
-import { SYSTEM_CRITICAL } from "../objects/pod.ts";
+import { type Expression, HOSTNAME, type Labels } from "../objects/labels.ts";
+import { type Pod, SYSTEM_CRITICAL } from "../objects/pod.ts";
 import { anyOf, MARKER, MOST_PARTS, mountPass, naming, podPassPrefix, UNSHARED } from "../objects/terms.ts";
 import { digest } from "../plumbing/digest.ts";
 import type { Context, PodFinding } from "../rules/rule.ts";

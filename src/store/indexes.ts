@@ -4,8 +4,7 @@ import type { Kind, Objects } from "../objects/kinds.ts";
 import { COMPUTE_TYPE, INSTANCE_TYPE, SELECTED_NODE } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import { isTerminal, isWaiting, type Pod } from "../objects/pod.ts";
-import type { Volume } from "../objects/storage.ts";
-import { NODE_NAME, namesOneNode, TOPOLVM_CAPACITY } from "../objects/storage.ts";
+import { NODE_NAME, namesOneNode, TOPOLVM_CAPACITY, type Volume } from "../objects/storage.ts";
 import { isMarker, isPass } from "../objects/terms.ts";
 
 export interface IndexSpec<K extends Kind> {

@@ -12,12 +12,12 @@ import { pagesOf } from "../../kube/pages.ts";
 import { PatientApi } from "../../kube/patient-api.ts";
 import { Reflector } from "../../kube/reflector.ts";
 import { itemsOf } from "../../objects/bounds.ts";
-import { ALL_KINDS, KINDS, type Kind } from "../../objects/kinds.ts";
+import { ALL_KINDS, KINDS } from "../../objects/kinds.ts";
 import { InputError } from "../../plumbing/errors.ts";
 import { kindsJudged } from "../../rules/index.ts";
 import { Snapshot, Store } from "../../store/store.ts";
 import { first } from "../../store/view.ts";
-import { listError, warnOf } from "../read-cluster.ts";
+import { inListingOrder, listError, warnOf } from "../read-cluster.ts";
 
 export interface Source {
   readonly cluster: Snapshot;
@@ -46,17 +46,6 @@ export interface LiveOptions {
   onObject(object: Manifest): void;
   onProgress(plural: string, count: number): void;
 }
-
-/** What refers comes before what it refers to. Listed after the nodes, a new node's disk would pass for a lost one. */
-const ORDER: readonly Kind[] = [
-  "Pod",
-  "PersistentVolumeClaim",
-  "PersistentVolume",
-  "Node",
-  "CSINode",
-  "DaemonSet",
-  "NodeClaim",
-];
 
 const BESIDE_THE_VIEW = [
   { kind: "Event", endpoint: { group: "", version: "v1", plural: "events" }, fieldSelector: undefined },
@@ -105,7 +94,8 @@ export async function readLive(options: LiveOptions): Promise<Source> {
 
   try {
     // Quotas matter only to the patch of a new pod.
-    for (const kind of new Set([...ORDER, ...kindsJudged(config).filter((each) => each !== "ResourceQuota")])) {
+    const judged = kindsJudged(config).filter((each) => each !== "ResourceQuota");
+    for (const kind of inListingOrder(["DaemonSet", "NodeClaim", ...judged])) {
       const { plural, group, kind: name = kind } = KINDS[kind];
       await asAllowed(plural, (namespace) =>
         new Reflector(kind, { api, store, compactor, onLeftOut: warnOf }).list(

@@ -1,8 +1,7 @@
 import { modeOf } from "../../cluster/facts.ts";
 import { type Finding, textOf } from "../../cluster/finding.ts";
 import { claimsOf } from "../../cluster/storage/claims.ts";
-import type { Config } from "../../config/schema.ts";
-import { isEnforcedEverywhere } from "../../config/schema.ts";
+import { type Config, isEnforcedEverywhere } from "../../config/schema.ts";
 import { noAddress } from "../../diagnose/causes/addresses.ts";
 import { noFreeDisk, noLocalStorage } from "../../diagnose/causes/disks.ts";
 import { noCompanionRoom } from "../../diagnose/causes/room.ts";
@@ -15,8 +14,7 @@ import type { Node } from "../../objects/node.ts";
 import { isTerminal, type Pod } from "../../objects/pod.ts";
 import { RULE_NAMES } from "../../rules/index.ts";
 import { STEERING } from "../../steering/new-pod.ts";
-import type { StandingMark } from "../../steering/standing.ts";
-import { wantedMarks } from "../../steering/standing.ts";
+import { type StandingMark, wantedMarks } from "../../steering/standing.ts";
 
 export interface Entry {
   /** As `namespace/name` for a pod, and else as `Kind/name`. */

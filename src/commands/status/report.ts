@@ -4,16 +4,14 @@ import { Engine } from "../../engine/engine.ts";
 import type { Api } from "../../kube/api.ts";
 import { NAME, WATCHDOG_NAME } from "../../kube/installation.ts";
 import { keyOf } from "../../objects/fields.ts";
-import type { Kind } from "../../objects/kinds.ts";
 import { InputError, messageOf } from "../../plumbing/errors.ts";
 import { didYouMean, quote } from "../../plumbing/text.ts";
 import { kindsRead, RULE_NAMES } from "../../rules/index.ts";
 import { checkReach, type Reach } from "../../server/reach.ts";
 import { mayLimit } from "../../steering/limit-probe.ts";
 import { STEERING } from "../../steering/new-pod.ts";
-import type { StandingMark } from "../../steering/standing.ts";
-import { standingMarks } from "../../steering/standing.ts";
-import { listCluster } from "../read-cluster.ts";
+import { type StandingMark, standingMarks } from "../../steering/standing.ts";
+import { inListingOrder, listCluster } from "../read-cluster.ts";
 import { type Install, type Pods, readInstall, storedExpiry } from "./install.ts";
 import { type Preview, previewOf } from "./preview.ts";
 
@@ -41,9 +39,6 @@ export interface Status extends Pick<Install, "namespace" | "image" | "replicas"
 
 /** As for the alert. */
 const EXPIRING_MS = 7 * 86_400_000;
-
-/** What refers comes before what it refers to. Listed after the nodes, a new node's disk would pass for a lost one. */
-const FIRST: readonly Kind[] = ["Pod", "PersistentVolumeClaim", "PersistentVolume", "Node", "CSINode"];
 
 /** False if a webhook is not reached, and null if that could not be found out. */
 export function isReached(reach: readonly Reach[]): boolean | null {
@@ -84,7 +79,7 @@ export async function statusOf(
   const { namespace, image, replicas, watchdog, leader, config, now } = install;
   const [reach, cluster] = await Promise.all([
     checkReach(api, namespace, flags.port ?? install.port),
-    listCluster(api, [...new Set([...FIRST, ...kindsRead(config)])]),
+    listCluster(api, inListingOrder(kindsRead(config))),
   ]);
   const all = [...cluster.view.list("Node")].sort((a, b) => a.name.localeCompare(b.name));
   const nodes = all.filter(({ name }) => only === undefined || name === only);

@@ -68,10 +68,9 @@ function failsFor(pattern: RegExp, pod: Pod, scene: Scene): boolean {
 }
 
 /** From 1.20, Cilium keeps ENIs' addresses in the pool that an overlay uses, and fails with the same words. */
-function lacksVpcAddress(pod: Pod, scene: Scene): boolean {
+function lacksVpcAddress(pod: Pod, node: Node, scene: Scene): boolean {
   if (failsFor(NO_VPC_ADDRESS, pod, scene)) return true;
-  const node = failsFor(RANGE_FULL, pod, scene) && scene.view.get("Node", pod.nodeName ?? "");
-  return !!node && cniOfNode(node, scene).cni?.mode === "cilium-eni";
+  return failsFor(RANGE_FULL, pod, scene) && cniOfNode(node, scene).cni?.mode === "cilium-eni";
 }
 
 /** Whether the pod shows that its node has no address to give, whatever the ledger says. */
@@ -142,7 +141,7 @@ export const noAddress: Cause = {
     const needed = ledger.placed.addresses;
     const overdrawn = !pod.started && needed > (ledger.addresses?.count ?? Infinity) && ledger.addresses;
     // Where the ledger does not know the node's limit, the kubelet's message may bear a formula out.
-    const addresses = overdrawn || (lacksVpcAddress(pod, scene) && usedUp(pod, node, scene));
+    const addresses = overdrawn || (lacksVpcAddress(pod, node, scene) && usedUp(pod, node, scene));
     if (!addresses) return undefined;
     const { type, network, count } = addresses;
     const keepsEni = network.cni.mode === "vpc-cni" && network.cni.podEni && addresses.source === "assumed";
@@ -160,7 +159,7 @@ export const noAddress: Cause = {
 /** Nothing in the cluster names a node's subnet, so its zone stands for that. */
 const starvedByZone = once((scene: Scene): ReadonlyMap<string | undefined, readonly Node[]> => {
   const heardOn = (scene.evidence.hasEvents ? nodesOf(scene) : []).filter((node) => {
-    const pod = podsOn(node, scene).find((each) => lacksVpcAddress(each, scene));
+    const pod = podsOn(node, scene).find((each) => lacksVpcAddress(each, node, scene));
     return pod && !usedUp(pod, node, scene);
   });
   const recorded = failingNodes(scene).filter(({ shortage }) => shortage);
@@ -200,7 +199,7 @@ export const eniConfigMissing: Cause = {
   rule: "node-addresses",
   ofBoundPod(pod, node, scene) {
     const { eniConfigs } = scene.evidence;
-    const name = lacksVpcAddress(pod, scene) ? eniConfigOf(node, scene) : undefined;
+    const name = lacksVpcAddress(pod, node, scene) ? eniConfigOf(node, scene) : undefined;
     if (name === undefined || eniConfigs.has(name) || eniConfigs.size === 0) return undefined;
     const zone = node.labels[ZONE];
     return {
@@ -224,7 +223,7 @@ export const subnetExhausted: Cause = {
     const { shortage, placed } = scene.engine.ledgerOf(node);
     const isShown =
       !!shortage && pod.needsAddress && !pod.hasAddress && !pod.started && placed.addresses > shortage.count;
-    if (!isShown && !lacksVpcAddress(pod, scene)) return undefined;
+    if (!isShown && !lacksVpcAddress(pod, node, scene)) return undefined;
     const zone = node.labels[ZONE];
     const [addresses, inUse] = [layoutsOf(pod, node, scene)[0], connectedOn(node, scene)];
     const { cni } = addresses?.network ?? {};
@@ -271,7 +270,7 @@ export const rangeExhausted: Cause = {
   title: "The node's range of the overlay is used up",
   rule: "node-addresses",
   ofBoundPod(pod, node, scene) {
-    if (!failsFor(RANGE_FULL, pod, scene) || lacksVpcAddress(pod, scene)) return undefined;
+    if (!failsFor(RANGE_FULL, pod, scene) || lacksVpcAddress(pod, node, scene)) return undefined;
     const range = heard(pod, /in range set: ([\d.-]+)/, scene)?.[1] ?? scene.evidence.ofNode(node).podRange;
     const mask = /^[\d.]+\/(\d+)$/.exec(range ?? "")?.[1];
     const size = mask === undefined ? undefined : 2 ** (32 - Number(mask));

@@ -1,8 +1,7 @@
 import { advice } from "../../cluster/finding.ts";
 import { addressesOfNode, typeOfNode } from "../../cluster/pools/cni.ts";
 import { classOf } from "../../cluster/pools/pools.ts";
-import type { NodeTemplate } from "../../cluster/pools/templates.ts";
-import { hostNetworkPodsOn, templateOf } from "../../cluster/pools/templates.ts";
+import { hostNetworkPodsOn, type NodeTemplate, templateOf } from "../../cluster/pools/templates.ts";
 import {
   advisedMaxPods,
   askedInUserData,

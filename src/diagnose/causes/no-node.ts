@@ -1,21 +1,17 @@
 import { PASSING_TAINT } from "../../cluster/daemons.ts";
-import type { Fix } from "../../cluster/finding.ts";
-import { advice } from "../../cluster/finding.ts";
+import { advice, type Fix } from "../../cluster/finding.ts";
 import { BRANCH_ENI } from "../../objects/bounds.ts";
 import { NONE } from "../../objects/fields.ts";
 import type { Expression } from "../../objects/labels.ts";
-import type { Pod } from "../../objects/pod.ts";
-import { DEFAULT_SCHEDULER } from "../../objects/pod.ts";
+import { DEFAULT_SCHEDULER, type Pod } from "../../objects/pod.ts";
 import { TOPOLVM_CAPACITY } from "../../objects/storage.ts";
 import { groupsBy } from "../../plumbing/groups.ts";
 import { counted, nearest, quote } from "../../plumbing/text.ts";
 import type { Explanation } from "../../rules/rule.ts";
 import { DEVICES } from "../../sizing/new-nodes.ts";
 import { type Cause, heard, nodesOf, once, type Scene, saidOf } from "../cause.ts";
-import type { PoolAnswer } from "../launches.ts";
-import { launchesFor } from "../launches.ts";
-import type { Survey } from "../survey.ts";
-import { linesOf, onceForAlike, type Rejection, surveyOf } from "../survey.ts";
+import { launchesFor, type PoolAnswer } from "../launches.ts";
+import { linesOf, onceForAlike, type Rejection, type Survey, surveyOf } from "../survey.ts";
 
 /** Every label that a node has or a pool promises, with its values. */
 const labelsKnown = once((scene: Scene) => {

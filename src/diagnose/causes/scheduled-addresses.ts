@@ -4,8 +4,7 @@ import { INSTANCE_TYPE, NODE_POOL } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import { quote } from "../../plumbing/text.ts";
 import { type Cause, heard, launcherOf, type Scene, takenOn } from "../cause.ts";
-import type { Statement } from "../evidence.ts";
-import { WINDOWS_ADDRESS } from "../evidence.ts";
+import { type Statement, WINDOWS_ADDRESS } from "../evidence.ts";
 import { suitableFor, surveyOf } from "../survey.ts";
 import { NO_VPC_ADDRESS } from "./addresses.ts";
 

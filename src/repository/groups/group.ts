@@ -6,8 +6,7 @@ import { fieldsOf } from "../../input/document.ts";
 import type { Manifest } from "../../input/manifest.ts";
 import { parseDocuments } from "../../input/parse.ts";
 import type { AmiFamily } from "../../objects/karpenter.ts";
-import type { Expression } from "../../objects/labels.ts";
-import { INSTANCE_TYPE } from "../../objects/labels.ts";
+import { type Expression, INSTANCE_TYPE } from "../../objects/labels.ts";
 import type { NodeGroup } from "../../rules/max-pods/groups.ts";
 
 /** A node group as a file states it. */

@@ -1,7 +1,6 @@
 import { deploymentsOf } from "../../cluster/autoscalers.ts";
 import type { Facts } from "../../cluster/facts.ts";
-import type { FieldPath, Finding } from "../../cluster/finding.ts";
-import { advice, denied, warned } from "../../cluster/finding.ts";
+import { advice, denied, type FieldPath, type Finding, warned } from "../../cluster/finding.ts";
 import { compileExpression } from "../../ec2/expression.ts";
 import { defaultMaxPods, faultInNodeadm } from "../../ec2/kubelet.ts";
 import type { NodeClass } from "../../objects/karpenter.ts";

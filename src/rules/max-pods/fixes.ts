@@ -3,8 +3,7 @@ import type { InstanceType } from "../../ec2/catalog.ts";
 import { settingOf } from "../../ec2/kubelet.ts";
 import { labelOf } from "../../ec2/labels.ts";
 import { meetsMinValues } from "../../ec2/requirements.ts";
-import type { Expression } from "../../objects/labels.ts";
-import { INSTANCE_TYPE } from "../../objects/labels.ts";
+import { type Expression, INSTANCE_TYPE } from "../../objects/labels.ts";
 import { type Assessment, assess, highestLight, highestSafe } from "./conflicts.ts";
 
 type Narrowing = readonly Expression[];

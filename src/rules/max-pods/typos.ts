@@ -7,8 +7,7 @@ import { askedInUserData, settingOf } from "../../ec2/kubelet.ts";
 import { canonicalKey, isTypeLabel, LAUNCH_LABELS, type Provider, typeLabelKeys } from "../../ec2/labels.ts";
 import { launchableTypes, OPERATORS } from "../../ec2/requirements.ts";
 import type { Kubelet, NodePool } from "../../objects/karpenter.ts";
-import type { Expression } from "../../objects/labels.ts";
-import { INSTANCE_TYPE } from "../../objects/labels.ts";
+import { type Expression, INSTANCE_TYPE } from "../../objects/labels.ts";
 import { didYouMean, quote } from "../../plumbing/text.ts";
 
 export const REQUIREMENTS: FieldPath = ["spec", "template", "spec", "requirements"];

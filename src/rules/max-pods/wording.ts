@@ -1,8 +1,6 @@
-import type { FieldPath, Finding, Fix } from "../../cluster/finding.ts";
-import { advice, denied } from "../../cluster/finding.ts";
+import { advice, denied, type FieldPath, type Finding, type Fix } from "../../cluster/finding.ts";
 import type { NodeTemplate } from "../../cluster/pools/templates.ts";
-import type { Network } from "../../ec2/addresses.ts";
-import { limitArithmetic } from "../../ec2/addresses.ts";
+import { limitArithmetic, type Network } from "../../ec2/addresses.ts";
 import type { Setting } from "../../ec2/kubelet.ts";
 import type { Expression } from "../../objects/labels.ts";
 import { counted, quote } from "../../plumbing/text.ts";

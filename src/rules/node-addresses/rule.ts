@@ -1,13 +1,11 @@
 import { deploymentsOf } from "../../cluster/autoscalers.ts";
-import type { Facts } from "../../cluster/facts.ts";
-import { skips } from "../../cluster/facts.ts";
+import { type Facts, skips } from "../../cluster/facts.ts";
 import { ALLOWED, advice, type Finding, patched, warned } from "../../cluster/finding.ts";
 import type { NodeAddresses } from "../../cluster/pools/cni.ts";
 import { classOf } from "../../cluster/pools/pools.ts";
 import { templateOf } from "../../cluster/pools/templates.ts";
 import { closedZones, mayRunIn } from "../../cluster/shortages.ts";
-import type { ResolvedClaim } from "../../cluster/storage/claims.ts";
-import { pinnedNode } from "../../cluster/storage/claims.ts";
+import { pinnedNode, type ResolvedClaim } from "../../cluster/storage/claims.ts";
 import { addressArithmetic } from "../../ec2/addresses.ts";
 import { launchableTypes } from "../../ec2/requirements.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
