@@ -12,6 +12,7 @@ import {
   isUnschedulable,
   nodeOf,
   uidOf,
+  volumesOf,
   whyUnscheduled,
 } from "../cluster/pods.ts";
 import { waitFor } from "../cluster/wait.ts";
@@ -70,6 +71,11 @@ export function hasItsPods(run: Run, workload: Workload): boolean {
   );
 }
 
+function withState(pod: V1Pod): string {
+  const nominated = pod.status?.nominatedNodeName && `nominated for ${pod.status.nominatedNodeName}`;
+  return `${keyOf(pod)} (${[nodeOf(pod), whyUnscheduled(pod), nominated].filter(Boolean).join(", ")})`;
+}
+
 /** What the controllers and stand-ins have still to do. */
 function unfinished(run: Run, room: Room): string[] {
   const { cluster, plan, autoscaler, replicas } = run;
@@ -79,11 +85,15 @@ function unfinished(run: Run, room: Room): string[] {
     status?.phase === (spec?.claimRef ? "Bound" : "Available");
   const isOwned = ({ metadata }: { metadata?: V1Pod["metadata"] }): boolean =>
     (metadata?.ownerReferences ?? []).every(({ uid }) => pods.some((pod) => uidOf(pod) === uid));
+  // From 1.35 a pod is also nominated while its volume is being made. Without slotkeeper, those tries may never end.
+  const triesVolume = (pod: V1Pod): boolean =>
+    run.slotkeeper !== "serving" && !!workloadOf(plan, pod)?.carved && volumesOf(cluster, pod).includes(undefined);
+  const isNominated = (pod: V1Pod): boolean => !!pod.status?.nominatedNodeName && !triesVolume(pod);
   const isPending = (pod: V1Pod): boolean =>
-    nodeOf(pod) ? !isRunning(pod) && !room.isStranded(pod) : !whyUnscheduled(pod) || !!pod.status?.nominatedNodeName;
+    nodeOf(pod) ? !isRunning(pod) && !room.isStranded(pod) : !whyUnscheduled(pod) || isNominated(pod);
   return [
     ...[...replicas.keys()].flatMap((workload) => (hasItsPods(run, workload) ? [] : workload.name)),
-    ...pods.filter((pod) => isTerminating(pod) || (!isFinished(pod) && isPending(pod))).map(keyOf),
+    ...pods.filter((pod) => isTerminating(pod) || (!isFinished(pod) && isPending(pod))).map(withState),
     ...room.idleCompanions().map(keyOf),
     ...cluster.nodes.all().flatMap((node) => (isReady(node) ? [] : keyOf(node))),
     ...(autoscaler?.launches ?? []).flatMap(({ name }) => (cluster.nodes.get(name) ? [] : name)),
