@@ -185,7 +185,9 @@ function schedulerCost(volumeLimits: boolean): Promise<Result[]> {
         ...(await compare("S3 pods there", true)),
         ...(volumeLimits ? [await atDefaultRate(withUs, without)] : []),
       ];
-      assert.equal((await webhookCalls(withUs.api)).failedOpen, 0, "some calls failed open");
+      const { failedOpen, mutating, validating } = await webhookCalls(withUs.api);
+      const figure = `${failedOpen} of ${mutating + validating}`;
+      running.push({ measure: "Calls that failed open, the set-up included", figure, target: "0", met: !failedOpen });
       await withUs.kubectl(["delete", "validatingwebhookconfiguration", "slotkeeper"]);
       await slotkeeper.stop();
       return [...running, ...(await compare(`Plain pods with the ${marks} alone, and no slotkeeper running`, false))];

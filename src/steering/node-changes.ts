@@ -44,8 +44,8 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
   readonly #clock: Clock;
   readonly #followers = new Set<Touch>();
   readonly #unsubscribe: readonly (() => void)[];
-  readonly #later = new Set<string>();
-  #cancelLater: (() => void) | undefined;
+  /** By node, what cancels its late planning. Each has its own time, since a batch would hold up the reviews. */
+  readonly #later = new Map<string, () => void>();
   readonly #mayOpen = new Set<string>();
   #state: string;
   #marked: readonly Footprint[];
@@ -95,23 +95,20 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
   stop(): void {
     for (const unsubscribe of this.#unsubscribe) unsubscribe();
     this.#cancelCheck?.();
-    this.#cancelLater?.();
+    for (const cancel of this.#later.values()) cancel();
     this.#cancelRecheck?.();
   }
 
   #touchUnlessAmple(node: string): void {
-    if (!this.#engine.spare.isAmple(node, this.#marked)) {
-      this.#touch(node);
-      return;
+    if (!this.#engine.spare.isAmple(node, this.#marked)) this.#touch(node);
+    else if (!this.#later.has(node)) {
+      const cancel = this.#clock.after(AMPLE_MS, () => this.#touch(node));
+      this.#later.set(node, cancel);
     }
-    this.#later.add(node);
-    this.#cancelLater ??= this.#clock.after(AMPLE_MS, () => {
-      this.#cancelLater = undefined;
-      for (const each of this.#later) this.#touch(each);
-    });
   }
 
   #touch(node: string): void {
+    this.#later.get(node)?.();
     this.#later.delete(node);
     this.#mayOpen.delete(node);
     for (const touch of this.#followers) touch(node);
