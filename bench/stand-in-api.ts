@@ -38,7 +38,6 @@ const history: { version: number; line: string }[] = [];
 const lineOf = (type: string, object: object) => `${JSON.stringify({ type, object })}\n`;
 let listedPods = 0;
 let writes = 0;
-let wroteAt = 0;
 /** Of single pods. */
 let reads = 0;
 
@@ -120,7 +119,7 @@ const server = createServer({ cert, key }, (request, response) => {
   const { pathname, searchParams } = new URL(request.url, "http://localhost");
   const plural = pathname.split("/").at(-1);
   request.resume();
-  if (request.method !== "GET") [writes, wroteAt] = [writes + 1, Date.now()];
+  if (request.method !== "GET") writes++;
   else if (pathname.includes("/pods/")) reads++;
   if (isMarked && request.method !== "GET") response.end(JSON.stringify(make.node(0)));
   else if (isMarked && plural in COLLECTIONS)
@@ -177,6 +176,6 @@ process.on("message", ({ podsPerSecond, relist, hostile, changes, marked }) => {
   }
   if (relist) for (const response of watches.keys()) expire(response);
   const waiting = hostile && addHostile(hostile);
-  process.send({ listedPods, writes, wroteAt, reads, waiting, watchesPods: [...watches.values()].includes("pods") });
+  process.send({ listedPods, writes, reads, waiting, watchesPods: [...watches.values()].includes("pods") });
 });
 server.listen(0, "127.0.0.1", () => process.send({ port: server.address().port }));

@@ -17,11 +17,11 @@ async function oneSweep(args: string[], env: Record<string, string>) {
     let began = 0;
     for await (const line of createInterface({ input: child.stdout })) {
       const { msg, objects } = JSON.parse(line);
-      if (msg.startsWith("no replica")) began = Date.now();
+      if (msg.startsWith("no replica")) began = performance.now();
       if (msg.startsWith("could not") || msg === "no mark stands") throw new Error(line);
       if (msg !== "lifted marks") continue;
       const [, kiB] = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"));
-      return { miB: Number(kiB) / 1024, objects, began, ended: Date.now() };
+      return { miB: Number(kiB) / 1024, objects, seconds: (performance.now() - began) / 1000 };
     }
     throw new Error("the watchdog ended");
   } finally {
@@ -41,19 +41,18 @@ export async function watchdog(rig: Rig): Promise<Result[]> {
     "current-context": "bench",
   });
   const ways = {
-    "as the chart runs it": oneSweep([], { ...IMAGE_ENV, ...env, NODE_OPTIONS: "--max-semi-space-size=1" }),
+    "as the chart runs it": oneSweep([], { ...IMAGE_ENV, ...env }),
     "with a kubeconfig and no settings": oneSweep(["--kubeconfig", kubeconfig], {}),
   };
   return Promise.all(
     Object.entries(ways).map(async ([way, run]) => {
-      const { miB, objects, began, ended } = await run;
-      const [lifted, swept] = [(await ask()).wroteAt, ended].map((at) => ((at - began) / 1000).toFixed(0));
+      const { miB, objects, seconds } = await run;
       return {
         measure: `Peak memory of the watchdog at ${NODES.toLocaleString("en")} nodes, ${way}`,
         figure: `${miB.toFixed(1)} MiB`,
         target: `${MOST_MIB} MiB`,
         met: miB < MOST_MIB,
-        detail: `${objects} objects lifted in ${lifted} s, and all looked through in ${swept} s`,
+        detail: `${objects} objects lifted in ${seconds.toFixed(0)} s`,
       };
     }),
   );

@@ -615,9 +615,6 @@ spec:
               memory: 64Mi
           args:
             - watchdog
-          env:
-            - name: NODE_OPTIONS
-              value: --max-semi-space-size=1
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

@@ -71,9 +71,6 @@ spec:
         - name: watchdog
           {{- include "slotkeeper.container" $chart | nindent 10 }}
           args: [watchdog]
-          env:
-            {{- /* The image's young generation is sized for the server. */}}
-            - {name: NODE_OPTIONS, value: --max-semi-space-size=1}
 {{- if .Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
