@@ -63,7 +63,8 @@ export function forecastFor(claim: string, stands: boolean, context: Context): F
   for (const pod of view.find("podsByClaim", claim)) {
     const until = pod.createdAt + LIFETIME_MS;
     if (!isWaiting(pod) || !(stands || pod.unschedulable) || pod.nominatedNode || now >= until) continue;
-    if (skips(pod, "companion-slots")) continue;
+    // Were it to wait for the watch, the companion could come first, and the forecast would get a node of its own.
+    if (skips(pod, "companion-slots") || context.reservations.of(identityOf(pod))) continue;
     const marker = pod.terms.flatMap(({ parts }) => parts).find((key) => key.startsWith(MARKER.full));
     const claims = claimsOf(pod, view);
     // A pod that waits for a volume to be made is Unschedulable too, and needs no node yet.
@@ -239,14 +240,26 @@ function controller({ engine, api, namespace, log }: ControllerOptions): Control
   return {
     failure: "could not update a forecast pod",
     keys: () => [...cluster.view.list("Pod")].flatMap(claimsOfPod),
-    follow: (touch) =>
-      cluster.subscribe(({ kind, before, after }) => {
-        for (const pod of kind === "Pod" ? [before, after] : NONE) {
-          if (!pod) continue;
-          written.delete(forecastClaim(pod) ?? "");
-          claimsOfPod(pod).forEach(touch);
-        }
-      }),
+    follow(touch) {
+      const ends = [
+        cluster.subscribe(({ kind, before, after }) => {
+          for (const pod of kind === "Pod" ? [before, after] : NONE) {
+            if (!pod) continue;
+            written.delete(forecastClaim(pod) ?? "");
+            claimsOfPod(pod).forEach(touch);
+          }
+        }),
+        engine.reservations.subscribe((node) => {
+          for (const { pod: key, need } of engine.reservations.on(node, engine.clock())) {
+            const pod = need.mounts.length > 0 && cluster.view.get("Pod", key);
+            if (pod) claimsOfPod(pod).forEach(touch);
+          }
+        }),
+      ];
+      return () => {
+        for (const end of ends) end();
+      };
+    },
     plan,
   };
 }

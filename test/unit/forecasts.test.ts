@@ -128,3 +128,14 @@ test("there is none while a zone is out of addresses", async () => {
   await cluster.pass(5);
   expect(forecastClaims(cluster)).toEqual([]);
 });
+
+test("a forecast goes when its workload's binding is allowed, before the watch shows it and a companion can come", async () => {
+  const waiting = pod("w", { claims: ["a"], status: w.UNSCHEDULABLE });
+  const cluster = controlled([node("n"), bucket("a"), waiting], { volumeLimits: true, launchAhead: true });
+  const forecasts = () => cluster.all("Pod").filter(({ metadata }) => metadata.namespace === "slotkeeper");
+  await cluster.pass(2);
+  expect(forecasts()).toHaveLength(1);
+  await cluster.engine.review(w.binding(waiting, "n"));
+  await cluster.pass(0.1);
+  expect(forecasts()).toEqual([]);
+});
