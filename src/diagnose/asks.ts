@@ -2,7 +2,6 @@ import { z } from "zod";
 import * as field from "../objects/fields.ts";
 import { NO_LABELS, NONE, text } from "../objects/fields.ts";
 import type { Expression, Labels } from "../objects/labels.ts";
-import { effectiveRequest } from "../objects/requests.ts";
 import { labelSelector } from "../objects/storage.ts";
 
 /** What the scheduler weighs of a pod, beyond what the view holds. */
@@ -30,8 +29,6 @@ export interface HostPort {
 
 export interface Asks {
   readonly labels: Labels;
-  /** Every resource but CPU and memory. */
-  readonly resources: Readonly<Partial<Record<string, number>>>;
   readonly ports: readonly HostPort[];
   readonly joins: readonly PodTerm[];
   readonly avoids: readonly PodTerm[];
@@ -40,10 +37,8 @@ export interface Asks {
   readonly claimsDevices: boolean;
 }
 
-const amounts = z.record(z.string(), field.units.optional().catch(undefined)).nullish();
 const container = z.object({
   restartPolicy: text,
-  resources: z.object({ requests: amounts, limits: amounts }).nullish(),
   ports: z.array(z.object({ hostPort: z.number().nullish(), protocol: text, hostIP: text })).nullish(),
 });
 const words = z.array(z.string()).nullish();
@@ -60,7 +55,6 @@ const rawPod = z.object({
   spec: z.object({
     containers: z.array(container).nullish(),
     initContainers: z.array(container).nullish(),
-    overhead: amounts,
     affinity: z.object({ podAffinity: required, podAntiAffinity: required }).nullish(),
     topologySpreadConstraints: z.array(spread).nullish(),
     resourceClaims: z.array(z.object({})).nullish(),
@@ -69,8 +63,6 @@ const rawPod = z.object({
 
 export const asksSchema: z.ZodType<Asks> = rawPod.transform(({ metadata, spec }) => {
   const [labels, own] = [metadata?.labels ?? NO_LABELS, metadata?.namespace || "default"];
-  const all = [...(spec.containers ?? NONE), ...(spec.initContainers ?? NONE)];
-  const names = new Set(all.flatMap(({ resources }) => Object.keys({ ...resources?.requests, ...resources?.limits })));
   const termOf = (raw: z.output<typeof term>): PodTerm => ({
     selector: raw.labelSelector ?? undefined,
     topologyKey: raw.topologyKey ?? "",
@@ -97,12 +89,6 @@ export const asksSchema: z.ZodType<Asks> = rawPod.transform(({ metadata, spec })
   ];
   return {
     labels,
-    resources: Object.fromEntries(
-      [...names].flatMap((name) => {
-        const amount = name === "cpu" || name === "memory" ? 0 : effectiveRequest(spec, name);
-        return amount > 0 ? [[name, amount]] : [];
-      }),
-    ),
     ports: lasting
       .flatMap(({ ports }) => ports ?? [])
       .flatMap(({ hostPort, protocol, hostIP }) =>

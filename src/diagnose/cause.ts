@@ -69,7 +69,7 @@ export function podsOn({ name }: Node, { view }: Scene): Pod[] {
 const takenByOthers = once((node: Node, scene: Scene) => {
   const taken = new Map<string, number>();
   for (const pod of podsOn(node, scene))
-    for (const [name, amount = 0] of Object.entries(scene.evidence.asksOf(pod).resources))
+    for (const [name, amount] of Object.entries(pod.requests.others ?? {}))
       taken.set(name, (taken.get(name) ?? 0) + amount);
   return taken;
 });

@@ -95,13 +95,10 @@ export function amountOf(resource: string, value: number): string {
 }
 
 /** All that the scheduler counts of a pod. */
-export function requestsOf(pod: Pod, { evidence }: Scene): [resource: string, amount: number][] {
+export function requestsOf(pod: Pod): [resource: string, amount: number][] {
   const own = footprintOf(pod);
-  const all = [
-    ...RESOURCE_NAMES.filter(isScheduled).map((name) => [name, own[name]] as const),
-    ...Object.entries(evidence.asksOf(pod).resources),
-  ];
-  return all.flatMap(([name, value = 0]) => (value > 0 ? [[name, value]] : []));
+  const ofLedger = Object.fromEntries(RESOURCE_NAMES.filter(isScheduled).map((name) => [name, own[name]]));
+  return Object.entries({ ...ofLedger, ...pod.requests.others }).filter(([, value]) => value > 0);
 }
 
 function freeOf(resource: string, node: Node, scene: Scene): number {
@@ -111,7 +108,7 @@ function freeOf(resource: string, node: Node, scene: Scene): number {
 }
 
 function resourceCheck(pod: Pod, scene: Scene): Check {
-  const requests = requestsOf(pod, scene);
+  const requests = requestsOf(pod);
   return (node) => {
     const short = requests.flatMap(([name, value]) => {
       const lacking = value - freeOf(name, node, scene);
@@ -218,7 +215,7 @@ export function obstaclesFor(pod: Pod, scene: Scene): Check {
 /** Tells for any node why it is not meant for the pod at all, whatever else the scheduler would find first. */
 export function misfitsFor(pod: Pod, scene: Scene): Check {
   const [selector, [reach], resources] = [selectorCheck(pod), volumeChecks(pod, scene), resourceCheck(pod, scene)];
-  const devices = requestsOf(pod, scene).filter(([name]) => name.includes("/"));
+  const devices = requestsOf(pod).filter(([name]) => name.includes("/"));
   return (node) =>
     selector(node) ?? reach(node) ?? (devices.some(([name]) => !node.allocatable[name]) ? resources(node) : undefined);
 }

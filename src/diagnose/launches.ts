@@ -12,7 +12,7 @@ import { formatSize } from "../objects/quantity.ts";
 import { oneNodeIn } from "../objects/storage.ts";
 import { counted, quote, shellWord } from "../plumbing/text.ts";
 import { allowanceOf, DEVICES, isWithin, type NewNode, newNodesOf, type PoolNodes } from "../sizing/new-nodes.ts";
-import { labelKey } from "../sizing/wants.ts";
+import { EPHEMERAL_STORAGE, labelKey } from "../sizing/wants.ts";
 import { first } from "../store/view.ts";
 import type { Scene } from "./cause.ts";
 import { amountOf, reachesOf, requestsOf, unmetBy } from "./filters.ts";
@@ -77,8 +77,6 @@ function whyIdle(
   };
 }
 
-const EPHEMERAL = "ephemeral-storage";
-
 /** The kubelet keeps a gibibyte, and evicts pods when a tenth is left. */
 function scratchOn({ type }: NewNode, { scratchBytes, usesInstanceStore }: NodeClass): number {
   return (usesInstanceStore && type.localNvmeGB ? type.localNvmeGB * 1e9 : scratchBytes) * 0.9 - 2 ** 30;
@@ -89,7 +87,7 @@ const KNOWN_TO_KARPENTER = /^(aws\.amazon\.com\/neuron|vpc\.amazonaws\.com\/)/;
 
 function offered(resource: string, node: NewNode, nodeClass: NodeClass | undefined): number {
   if (resource in RESOURCES) return node.room[resource as Resource];
-  if (resource === EPHEMERAL) return nodeClass ? scratchOn(node, nodeClass) : Infinity;
+  if (resource === EPHEMERAL_STORAGE) return nodeClass ? scratchOn(node, nodeClass) : Infinity;
   return DEVICES.get(resource)?.(node) ?? (KNOWN_TO_KARPENTER.test(resource) ? Infinity : 0);
 }
 
@@ -103,7 +101,7 @@ function tooSmall(
   const [largest] = nodes.toSorted((a, b) => offered(resource, b, nodeClass) - offered(resource, a, nodeClass));
   const most = largest ? Math.max(0, offered(resource, largest, nodeClass)) : 0;
   const kind = "size";
-  if (resource === EPHEMERAL && nodeClass) {
+  if (resource === EPHEMERAL_STORAGE && nodeClass) {
     const hasNvme = !nodeClass.usesInstanceStore && nodes.some(({ type }) => (type.localNvmeGB ?? 0) * 0.9e9 > needed);
     const counts = nodeClass.usesInstanceStore
       ? ""
@@ -183,7 +181,7 @@ function hindranceBesideTaints(pod: Pod, pool: NodePool, scene: Scene): Hindranc
     };
   }
   let sized = nodes.filter((node) => node !== undefined);
-  for (const [resource, needed] of isSized ? requestsOf(pod, scene) : []) {
+  for (const [resource, needed] of isSized ? requestsOf(pod) : []) {
     const enough = sized.filter((node) => offered(resource, node, nodeClass) >= needed);
     if (enough.length === 0) return tooSmall(resource, needed, sized, source, nodeClass);
     sized = enough;

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import * as field from "./fields.ts";
 import type { Placement } from "./labels.ts";
-import { placementOf, podSpec } from "./pod.ts";
+import { placementOf, podSpec } from "./pod-spec.ts";
 import { effectiveRequests, type Requests } from "./requests.ts";
 import { NODE_NAME } from "./storage.ts";
 

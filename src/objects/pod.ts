@@ -1,11 +1,20 @@
 import { z } from "zod";
 import { BRANCH_ENI, fieldsOf, itemsOf, withinLimits } from "./bounds.ts";
-import { type Demands, demandsOf, NO_DEMANDS } from "./demands.ts";
 import * as field from "./fields.ts";
 import { type Meta, NO_LABELS, NONE, text } from "./fields.ts";
 import { ANYWHERE, HOSTNAME, type Labels, type Placement } from "./labels.ts";
+import {
+  amounts,
+  type Demands,
+  demandsOf,
+  NO_DEMANDS,
+  type PodSpec,
+  placementOf,
+  podSpec,
+  spreadKeysOf,
+} from "./pod-spec.ts";
 import { chargedRequests, type Requests } from "./requests.ts";
-import { type ClaimSpec, claimTemplateSchema } from "./storage.ts";
+import type { ClaimSpec } from "./storage.ts";
 import { type Term, termsIn } from "./terms.ts";
 
 export interface PodClaim {
@@ -73,78 +82,6 @@ export const SYSTEM_CRITICAL = 2_000_000_000;
 
 export const DEFAULT_SCHEDULER = "default-scheduler";
 
-const amounts = z
-  .looseObject({
-    cpu: field.millicores.optional(),
-    memory: field.units.optional(),
-    [BRANCH_ENI]: z.unknown().optional(),
-  })
-  .nullish();
-const resources = z.object({ requests: amounts, limits: amounts }).nullish();
-const containers = z
-  .array(z.object({ name: text, resources, restartPolicy: text, ports: z.unknown().optional() }))
-  .nullish();
-
-const volume = z.object({
-  name: z.string(),
-  persistentVolumeClaim: z.object({ claimName: z.string() }).nullish(),
-  ephemeral: z.object({ volumeClaimTemplate: claimTemplateSchema }).nullish(),
-  csi: z.object({ driver: z.string(), volumeAttributes: field.stringMap }).nullish(),
-});
-
-const preferences = z.array(z.unknown()).nullish();
-
-const podTerm = z.object({
-  topologyKey: text,
-  namespaces: z.array(z.string()).nullish(),
-  labelSelector: z.object({ matchExpressions: z.array(field.expression).nullish() }).nullish(),
-});
-
-const podAffinity = z
-  .object({
-    requiredDuringSchedulingIgnoredDuringExecution: z.array(podTerm).nullish(),
-    preferredDuringSchedulingIgnoredDuringExecution: preferences,
-  })
-  .nullish();
-
-const optionalText = z.string().optional();
-
-export const podSpec = z.object({
-  nodeName: text,
-  nodeSelector: field.stringMap,
-  affinity: z
-    .object({
-      nodeAffinity: z
-        .object({
-          requiredDuringSchedulingIgnoredDuringExecution: field.nodeSelector.nullish(),
-          preferredDuringSchedulingIgnoredDuringExecution: preferences,
-        })
-        .nullish(),
-      podAffinity,
-      podAntiAffinity: podAffinity,
-    })
-    .nullish(),
-  tolerations: z
-    .array(z.object({ key: optionalText, operator: optionalText, value: optionalText, effect: optionalText }))
-    .nullish(),
-  topologySpreadConstraints: z.array(z.object({ topologyKey: text, whenUnsatisfiable: text })).nullish(),
-  resourceClaims: z.array(z.unknown()).nullish(),
-  schedulingGates: z.array(z.object({ name: z.string() })).nullish(),
-  containers,
-  initContainers: containers,
-  resources,
-  overhead: amounts,
-  hostNetwork: z.boolean().nullish(),
-  priority: z.number().nullish(),
-  priorityClassName: text,
-  preemptionPolicy: text,
-  volumes: z.array(volume).nullish(),
-  securityContext: z.object({ fsGroup: z.number().nullish() }).nullish(),
-  serviceAccountName: text,
-  schedulerName: text,
-});
-type PodSpec = z.output<typeof podSpec>;
-
 const containerState = z.object({ running: z.unknown().optional(), terminated: z.unknown().optional() }).nullish();
 const granted = { resources: z.object({ requests: amounts }).nullish(), allocatedResources: amounts };
 const containerStatuses = z
@@ -152,7 +89,7 @@ const containerStatuses = z
   .nullish();
 
 const rawPod = z.object({
-  excess: optionalText,
+  excess: z.string().optional(),
   metadata: field.metadata.extend({
     generateName: text,
     ownerReferences: z
@@ -175,14 +112,6 @@ const rawPod = z.object({
 });
 type RawPod = z.output<typeof rawPod>;
 
-export function placementOf(spec: PodSpec): Placement {
-  return {
-    nodeSelector: spec.nodeSelector ?? NO_LABELS,
-    terms: spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? NONE,
-    tolerations: spec.tolerations ?? NONE,
-  };
-}
-
 /** Takes the hostname for the node's name, as it is on EKS. */
 function targetOf({ nodeSelector, terms }: Placement): string | undefined {
   const [first, ...others] = terms.map(({ matchFields = NONE, matchExpressions = NONE }) => {
@@ -192,26 +121,20 @@ function targetOf({ nodeSelector, terms }: Placement): string | undefined {
   return nodeSelector[HOSTNAME] ?? (others.every((name) => name === first) ? first : undefined);
 }
 
-function spreadKeysOf({ topologySpreadConstraints }: PodSpec): readonly string[] {
-  const required = topologySpreadConstraints?.filter(({ whenUnsatisfiable }) => whenUnsatisfiable !== "ScheduleAnyway");
-  return required?.length ? required.flatMap(({ topologyKey }) => topologyKey ?? NONE) : NONE;
-}
-
 function usesBranchEni({ containers }: PodSpec): boolean {
   return (containers ?? NONE).some(
-    ({ resources }) => resources?.limits?.[BRANCH_ENI] ?? resources?.requests?.[BRANCH_ENI],
+    ({ resources }) => (resources?.limits?.[BRANCH_ENI] ?? resources?.requests?.[BRANCH_ENI]) !== undefined,
   );
 }
 
-function competes(spec: PodSpec, ownTerms: number): boolean {
-  const isOther = (name: string): boolean => name !== "cpu" && name !== "memory" && name !== BRANCH_ENI;
-  const asks = ({ resources, ports }: NonNullable<PodSpec["containers"]>[number]): boolean =>
-    Object.keys({ ...resources?.requests, ...resources?.limits }).some(isOther) ||
-    itemsOf(ports).some((port) => fieldsOf(port).hostPort);
+function competes(spec: PodSpec, { others = {} }: Requests, ownTerms: number): boolean {
   return (
     ownTerms > 0 ||
     !!spec.resourceClaims?.length ||
-    [...(spec.initContainers ?? NONE), ...(spec.containers ?? NONE)].some(asks)
+    Object.keys(others).some((name) => name !== BRANCH_ENI) ||
+    [...(spec.initContainers ?? NONE), ...(spec.containers ?? NONE)].some(({ ports }) =>
+      itemsOf(ports).some((port) => fieldsOf(port).hostPort),
+    )
   );
 }
 
@@ -253,6 +176,7 @@ function toPod({ metadata, spec, status, excess }: RawPod): Pod {
   const { claims, inlineVolumes } = volumesOf(meta.name, spec);
   const antiAffinity = spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   const terms = termsIn(antiAffinity ?? NONE);
+  const requests = chargedRequests(spec, status);
   const conditions = status?.conditions ?? NONE;
   const scheduled = conditions.find(({ type }) => type === "PodScheduled");
   return {
@@ -273,9 +197,9 @@ function toPod({ metadata, spec, status, excess }: RawPod): Pod {
     terms,
     scheduler: spec.schedulerName || DEFAULT_SCHEDULER,
     demands: nodeName || claims.length + inlineVolumes.length === 0 ? NO_DEMANDS : demandsOf(spec),
-    competes: !nodeName && competes(spec, (antiAffinity?.length ?? 0) - terms.length),
+    competes: !nodeName && competes(spec, requests, (antiAffinity?.length ?? 0) - terms.length),
     gates: spec.schedulingGates?.map(({ name }) => name) ?? NONE,
-    requests: chargedRequests(spec, status),
+    requests,
     needsAddress: !spec.hostNetwork && !usesBranchEni(spec),
     hasAddress: Boolean(status?.podIP),
     hostNetwork: spec.hostNetwork ?? false,

@@ -2,11 +2,15 @@
 export interface Requests {
   readonly cpu: number;
   readonly memory: number;
+  /** By the kubelet's name, such as `nvidia.com/gpu`. Absent if there is no other. */
+  readonly others?: Readonly<Record<string, number>>;
 }
 
 export const NO_REQUESTS: Requests = { cpu: 0, memory: 0 };
 
-type Amounts = Partial<Requests> | null;
+/** The names that callers of the library know. A parsed pod's amounts have the others too. */
+type Name = "cpu" | "memory";
+type Amounts = Readonly<Partial<Record<Name, number>>> | null;
 
 export interface Resources {
   readonly requests?: Amounts;
@@ -14,6 +18,7 @@ export interface Resources {
 }
 
 interface Container {
+  readonly name?: string | null;
   readonly resources?: Resources | null;
   readonly restartPolicy?: string | null;
 }
@@ -22,32 +27,23 @@ export interface PodResources {
   readonly containers?: readonly Container[] | null;
   readonly initContainers?: readonly Container[] | null;
   readonly resources?: Resources | null;
-  readonly overhead?: Partial<Requests> | null;
+  readonly overhead?: Amounts;
 }
 
 /** The API server copies a limit into a missing request. Templates and files have not been through that yet. */
-function requested({ resources }: Container, resource: keyof Requests): number {
+function requested({ resources }: Container, resource: Name): number {
   return resources?.requests?.[resource] ?? resources?.limits?.[resource] ?? 0;
 }
 
 /** What the kubelet has applied, and what it has set aside. During a resize, they and the spec can all differ. */
 interface Granted {
   readonly resources?: Resources | null;
-  readonly allocatedResources?: Partial<Requests> | null;
-}
-
-interface Named {
-  readonly name?: string | null;
-}
-
-interface NamedContainers extends PodResources {
-  readonly containers?: readonly (Container & Named)[] | null;
-  readonly initContainers?: readonly (Container & Named)[] | null;
+  readonly allocatedResources?: Amounts;
 }
 
 interface PodStatus extends Granted {
-  readonly containerStatuses?: readonly (Granted & Named)[] | null;
-  readonly initContainerStatuses?: readonly (Granted & Named)[] | null;
+  readonly containerStatuses?: readonly (Granted & Container)[] | null;
+  readonly initContainerStatuses?: readonly (Granted & Container)[] | null;
   readonly conditions?: readonly { readonly type: string; readonly reason?: string | null }[] | null;
   /** What the condition PodResizePending replaced in Kubernetes 1.33. */
   readonly resize?: string | null;
@@ -55,20 +51,20 @@ interface PodStatus extends Granted {
 
 interface Resize {
   readonly pod: Granted;
-  readonly containers: ReadonlyMap<Named["name"], Granted>;
+  readonly containers: ReadonlyMap<Container["name"], Granted>;
   /** The node can never grant the spec, so the scheduler keeps no room for it. */
   readonly infeasible: boolean;
 }
 
 function resizeOf(status: PodStatus): Resize {
-  const containers = new Map<Named["name"], Granted>();
+  const containers = new Map<Container["name"], Granted>();
   for (const each of status.containerStatuses ?? []) containers.set(each.name, each);
   for (const each of status.initContainerStatuses ?? []) containers.set(each.name, each);
   const pending = status.conditions?.find(({ type }) => type === "PodResizePending");
   return { pod: status, containers, infeasible: (pending ? pending.reason : status.resize) === "Infeasible" };
 }
 
-function effective(pod: NamedContainers, resource: keyof Requests, resize: Resize | undefined): number {
+function effective(pod: PodResources, resource: Name, resize: Resize | undefined): number {
   const charged = (asked: number, granted: Granted | undefined): number =>
     granted?.resources
       ? Math.max(
@@ -77,7 +73,7 @@ function effective(pod: NamedContainers, resource: keyof Requests, resize: Resiz
           granted.allocatedResources?.[resource] ?? 0,
         )
       : asked;
-  const lasting = (container: Container & Named): number =>
+  const lasting = (container: Container): number =>
     charged(requested(container, resource), resize?.containers.get(container.name));
   let running = 0;
   let peak = 0;
@@ -94,20 +90,39 @@ function effective(pod: NamedContainers, resource: keyof Requests, resize: Resiz
   return total + (pod.overhead?.[resource] ?? 0);
 }
 
+/** No node offers more kinds, and a pod may name thousands. */
+const MOST_OTHERS = 16;
+
+function otherNames({ containers, initContainers, resources, overhead }: PodResources): Name[] {
+  const names: Name[] = [];
+  const note = (amounts: Amounts | undefined): void => {
+    for (const key in amounts) {
+      const name = key as Name;
+      const isNew = key !== "cpu" && key !== "memory" && amounts[name] && !names.includes(name);
+      if (isNew && names.length < MOST_OTHERS) names.push(name);
+    }
+  };
+  for (const each of [...(containers ?? []), ...(initContainers ?? []), { resources }]) {
+    note(each.resources?.requests);
+    note(each.resources?.limits);
+  }
+  note(overhead);
+  return names;
+}
+
 /** Like `effectiveRequests`, for a pod whose status may show a resize in place. */
-export function chargedRequests(pod: NamedContainers, status: PodStatus | null | undefined): Requests {
+export function chargedRequests(pod: PodResources, status: PodStatus | null | undefined): Requests {
   const resize = status ? resizeOf(status) : undefined;
   const cpu = effective(pod, "cpu", resize);
   const memory = effective(pod, "memory", resize);
+  const others = otherNames(pod)
+    .map((name) => [name, effective(pod, name, resize)] as const)
+    .filter(([, amount]) => amount > 0);
+  if (others.length > 0) return { cpu, memory, others: Object.fromEntries(others) };
   return cpu === 0 && memory === 0 ? NO_REQUESTS : { cpu, memory };
 }
 
 /** What the scheduler charges for a pod: init containers, sidecars, pod-level resources and overhead included. */
 export function effectiveRequests(pod: PodResources): Requests {
   return chargedRequests(pod, undefined);
-}
-
-/** The same for any other resource, such as a GPU. The amounts must have been parsed. */
-export function effectiveRequest(pod: PodResources, resource: string): number {
-  return effective(pod, resource as keyof Requests, undefined);
 }

@@ -70,7 +70,7 @@ export interface Wants {
   readonly hasPreferences: boolean;
 }
 
-const EPHEMERAL_STORAGE = "ephemeral-storage";
+export const EPHEMERAL_STORAGE = "ephemeral-storage";
 
 const MOST_TOPOLOGY_KEYS = 8;
 
@@ -126,7 +126,8 @@ export function wantsOf(
   sized: readonly string[] = [],
 ): Wants | undefined {
   const { placement, demands } = pod;
-  const devices = [...demands.resources].filter(([resource]) => resource !== EPHEMERAL_STORAGE);
+  const { others = {} } = pod.requests;
+  const devices = Object.entries(others).filter(([resource]) => resource !== EPHEMERAL_STORAGE);
   const ofVolumes = claims.map((claim) => askedBy(pod, claim, facts, sized));
   const isUnsure =
     demands.claimsDevices ||
@@ -141,7 +142,7 @@ export function wantsOf(
     placement,
     ofVolumes: ofVolumes.flatMap((asked) => asked ?? []),
     devices,
-    ephemeralStorage: demands.resources.has(EPHEMERAL_STORAGE),
+    ephemeralStorage: EPHEMERAL_STORAGE in others,
     topologyKeys: [...demands.topologyKeys.map(labelKey), ...(claims.every(({ bound }) => bound) ? [] : [ZONE])],
     hasPreferences: demands.hasPreferences,
   };

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { KINDS } from "../../src/objects/kinds.ts";
 import { parseMillicores, parseUnits } from "../../src/objects/quantity.ts";
 
@@ -48,4 +48,32 @@ test.each([
   ["overhead comes on top", { containers: [needs(1)], overhead: { cpu: 1 } }, 2],
 ])("%s", (_sentence, spec, cores) => {
   expect(KINDS.Pod.schema.parse({ metadata: {}, spec }).requests.cpu).toBe(cores * 1000);
+});
+
+describe("any other resource", () => {
+  const GPU = "nvidia.com/gpu";
+  const limited = (limits) => ({ resources: { limits } });
+  const othersOf = (spec) => KINDS.Pod.schema.parse({ metadata: {}, spec }).requests.others;
+
+  test("is charged as CPU is", () => {
+    const containers = [limited({ [GPU]: 1 }), limited({ [GPU]: "2", "ephemeral-storage": "1Ki" })];
+    expect(othersOf({ initContainers: [limited({ [GPU]: 2 })], containers, overhead: { "a.io/b": 1 } })).toEqual({
+      [GPU]: 3,
+      "ephemeral-storage": 1024,
+      "a.io/b": 1,
+    });
+  });
+
+  test("is left out where its amount is none, or no quantity", () => {
+    expect(othersOf({ containers: [limited({ cpu: 1, [GPU]: "0", "a.io/b": "lots", "a.io/c": null })] })).toBe(
+      undefined,
+    );
+  });
+
+  test("is kept for the first 16 names of thousands, and those of no amount take no place", () => {
+    const named = (prefix, amount) =>
+      Object.fromEntries(Array.from({ length: 2000 }, (_, at) => [prefix + at, amount]));
+    const others = othersOf({ containers: [limited({ ...named("a.io/", 0), [GPU]: 1, ...named("b.io/", 1) })] });
+    expect([Object.keys(others).length, others[GPU]]).toEqual([16, 1]);
+  });
 });

@@ -99,7 +99,7 @@ export function patched(shape: Shape, patches: readonly Patch[], claim: Selected
     if (matches.includes(false)) return before;
     const after = { requests: resources ?? before.requests, hostNetwork: hostNetwork ?? before.hostNetwork };
     if (!matches.includes(undefined)) return after;
-    const least = (resource: keyof Requests): number => Math.min(before.requests[resource], after.requests[resource]);
+    const least = (resource: "cpu" | "memory"): number => Math.min(before.requests[resource], after.requests[resource]);
     return {
       requests: { cpu: least("cpu"), memory: least("memory") },
       hostNetwork: before.hostNetwork || after.hostNetwork,

@@ -32,7 +32,7 @@ export const rejectedByKubelet: Cause = {
       return { message: `${rejected} (${quote(reason)}).`, facts, fixes: advice(`${fix} Delete the pod.`) };
     }
     const resource = RESOURCE[named] ?? named;
-    const [needed, whole] = [new Map(requestsOf(pod, scene)).get(resource) ?? 0, node.allocatable[named] ?? 0];
+    const [needed, whole] = [new Map(requestsOf(pod)).get(resource) ?? 0, node.allocatable[named] ?? 0];
     if (/capacity: 0\b/.test(scene.evidence.ofPod(pod).rejection?.message ?? "")) {
       return {
         message: `${rejected}, because the node did not offer ${resource} ${whole > 0 ? "yet" : "at all"}.`,

@@ -32,7 +32,7 @@ function diagnosis({ code, title, resource, noun, ungiven, toGetMore, toGetAny }
     title,
     rule: "node-addresses",
     ofUnplacedPod(pod, scene) {
-      const asked = scene.evidence.asksOf(pod).resources[resource];
+      const asked = pod.requests.others?.[resource];
       if (!asked) return undefined;
       const suitable = suitableFor(pod, scene);
       const offering = suitable.filter((node) => offered(node) > 0);
@@ -47,7 +47,7 @@ function diagnosis({ code, title, resource, noun, ungiven, toGetMore, toGetAny }
       };
     },
     ofBoundPod(pod, node, scene) {
-      const asks = resource === WINDOWS_ADDRESS || scene.evidence.asksOf(pod).resources[resource];
+      const asks = resource === WINDOWS_ADDRESS || pod.requests.others?.[resource];
       if (!asks || pod.hasAddress || !heard(pod, ungiven, scene)) return undefined;
       const isOffered = offered(node) > 0;
       const isBlocked = heard(pod, /failed to annotate pod/, scene) !== undefined;
@@ -89,7 +89,7 @@ export const typeWithoutTrunk: Cause = {
   title: "EKS gives this instance type no trunk ENI",
   rule: "node-addresses",
   ofUnplacedPod(pod, scene) {
-    if (!scene.evidence.asksOf(pod).resources[BRANCH_ENI]) return undefined;
+    if (!pod.requests.others?.[BRANCH_ENI]) return undefined;
     const node = surveyOf(pod, scene).rejected.find(
       ({ node, obstacle }) =>
         obstacle.resources?.join() === BRANCH_ENI && !node.allocatable[BRANCH_ENI] && unsupportedOn(node, scene),
