@@ -4,8 +4,9 @@ import { PatientApi } from "../kube/patient-api.ts";
 import { type LeftOut, Reflector } from "../kube/reflector.ts";
 import { KINDS, type Kind } from "../objects/kinds.ts";
 import { firstMessageOf, InputError, isInternal } from "../plumbing/errors.ts";
+import { printable } from "../plumbing/text.ts";
 import { Snapshot, Store } from "../store/store.ts";
-import { print, printable } from "./terminal.ts";
+import { print } from "./terminal.ts";
 
 export interface ReadOptions {
   readonly kubeconfig: string | undefined;

@@ -14,8 +14,6 @@ export function paletteFor({ isTTY }: { readonly isTTY?: boolean }, env: NodeJS.
   return Object.fromEntries(STYLES.map((style) => [style, paint(style)])) as Palette;
 }
 
-export { printable };
-
 /** GitHub's runner obeys `::` at the start of a line of any log, and `##[` anywhere in one. */
 export function inert(text: string): string {
   return printable(text)

@@ -5,7 +5,7 @@ import { entryLacking, storageNeeds, wantingVolumes } from "../ledger/hidden.ts"
 import { amount, footprintOf, isScheduled, RESOURCE_NAMES, RESOURCES, type Resource } from "../ledger/resources.ts";
 import { keyOf, NONE } from "../objects/fields.ts";
 import { ANYWHERE, type Expression, type Placement, type Taint, ZONE } from "../objects/labels.ts";
-import { OWN_TAINTS } from "../objects/mark-keys.ts";
+import { OWN_TAINTS, type VolumeCount } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { formatSize } from "../objects/quantity.ts";
@@ -128,25 +128,42 @@ function resourceCheck(pod: Pod, scene: Scene): Check {
 
 export const attachedOn = once((node: Node, scene: Scene) => claimsByDriver(podsOn(node, scene), scene.view));
 
+export interface Excess extends VolumeCount {
+  readonly node: Node;
+  readonly attached: number;
+  readonly more: number;
+}
+
+/** The volume count that a pod with these claims, by driver, would pass on the node. */
+export function excessOn(
+  node: Node,
+  wanted: ReadonlyMap<string, ReadonlySet<string>>,
+  scene: Scene,
+): Excess | undefined {
+  for (const limit of scene.view.get("CSINode", node.name)?.counts ?? NONE) {
+    const [{ driver, count }, claims] = [limit, wanted.get(limit.driver)];
+    if (count === undefined || !claims) continue;
+    const inUse = attachedOn(node, scene).get(driver) ?? new Set();
+    const more = [...claims].filter((claim) => !inUse.has(claim)).length;
+    if (more > 0 && inUse.size + more > count) return { ...limit, node, attached: inUse.size, more };
+  }
+  return undefined;
+}
+
 function driverCheck(pod: Pod, scene: Scene): Check {
   const { view } = scene;
-  const wanted = [...claimsByDriver([pod], view)];
+  const wanted = claimsByDriver([pod], view);
+  const required = [...wanted.keys()].filter((driver) => view.get("CSIDriver", driver)?.isRequiredOnNode);
   return (node) => {
-    const csiNode = view.get("CSINode", node.name);
-    for (const [driver, claims] of wanted) {
-      if (view.get("CSIDriver", driver)?.isRequiredOnNode && csiNode && !csiNode.drivers.includes(driver))
-        return { kind: "driver", what: `the CSI driver ${quote(driver)} is not installed`, driver };
-      const { count, own = Infinity } = csiNode?.counts.find((each) => each.driver === driver) ?? {};
-      if (count === undefined) continue;
-      const attached = attachedOn(node, scene).get(driver) ?? new Set();
-      const total = new Set([...attached, ...claims]).size;
-      if (total === attached.size || total <= count) continue;
-      const detail = `it has ${counted(attached.size, "volume")}, and takes ${count}`;
-      return total <= own
-        ? { kind: "mark", what: `slotkeeper's volume limit for ${driver}`, detail, driver }
-        : { kind: "volume-count", what: `the attachment limit of ${driver}`, detail, driver };
-    }
-    return undefined;
+    const absent = required.find((driver) => view.get("CSINode", node.name)?.drivers.includes(driver) === false);
+    if (absent) return { kind: "driver", what: `the CSI driver ${quote(absent)} is not installed`, driver: absent };
+    const excess = excessOn(node, wanted, scene);
+    if (!excess) return undefined;
+    const { driver, count, own = Infinity, attached, more } = excess;
+    const detail = `it has ${counted(attached, "volume")}, and takes ${count}`;
+    return attached + more <= own
+      ? { kind: "mark", what: `slotkeeper's volume limit for ${driver}`, detail, driver }
+      : { kind: "volume-count", what: `the attachment limit of ${driver}`, detail, driver };
   };
 }
 

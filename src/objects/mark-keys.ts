@@ -52,10 +52,6 @@ export interface VolumeCount {
   readonly isOurs: boolean;
 }
 
-export function limitRecord(count: number, own: number | undefined): string {
-  return own === undefined ? String(count) : `${count}/${own}`;
-}
-
 /** An entry of `managedFields`, as far as it says who set a driver's count. */
 export interface Manager {
   readonly manager?: string;
@@ -75,16 +71,53 @@ function isSetByHand(driver: string, managers: readonly Manager[]): boolean {
   );
 }
 
-export function volumeCount(
+function volumeCount(
   driver: string,
   count: number | undefined,
   record: string | undefined,
-  managers: readonly Manager[] = [],
+  managers: readonly Manager[],
 ): VolumeCount {
   const [, written, own] = /^(\d+)(?:\/(\d+))?$/.exec(record ?? "") ?? [];
   const isOurs = written !== undefined && (Number(written) === count || isSetByHand(driver, managers));
   if (!isOurs) return { driver, count, own: count, isOurs };
   return { driver, count, own: own === undefined ? undefined : Number(own), isOurs };
+}
+
+/** Whether it can be raised. A driver's own count may be above `OPEN`, as the highest 32-bit number is. */
+export function isClosed({ count = OPEN, own = OPEN, isOurs }: VolumeCount): boolean {
+  return isOurs && count < Math.min(own, OPEN);
+}
+
+/** What a CSINode says of its drivers and of our limits. */
+export interface VolumeLimits {
+  readonly drivers: readonly string[];
+  /** In the order of `drivers`. */
+  readonly counts: readonly VolumeCount[];
+  /** The drivers that have our annotation, registered or not. */
+  readonly limited: readonly string[];
+  /** The cache keeps no annotations, and a patch must know whether there are any. */
+  readonly isAnnotated: boolean;
+}
+
+export interface RegisteredDriver {
+  readonly name: string;
+  readonly allocatable?: { readonly count?: number | null } | null;
+}
+
+export function volumeLimitsOf(
+  drivers: readonly RegisteredDriver[],
+  annotations: Readonly<Record<string, string>>,
+  managers: readonly Manager[],
+): VolumeLimits {
+  const keys = Object.keys(annotations);
+  return {
+    drivers: drivers.map(({ name }) => name),
+    counts: drivers.map(({ name, allocatable }) =>
+      volumeCount(name, allocatable?.count ?? undefined, annotations[LIMIT_PREFIX + name], managers),
+    ),
+    limited: keys.flatMap((key) => (key.startsWith(LIMIT_PREFIX) ? key.slice(LIMIT_PREFIX.length) : [])),
+    isAnnotated: keys.length > 0,
+  };
 }
 
 export const NO_ADDRESSES = "slotkeeper.io/no-addresses";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import * as field from "./fields.ts";
 import type { Taint } from "./labels.ts";
-import { LIMIT_PREFIX, SHORTAGE, type VolumeCount, volumeCount } from "./mark-keys.ts";
+import { OWN_TAINTS, SHORTAGE, type VolumeLimits, volumeLimitsOf } from "./mark-keys.ts";
 
 /** What a node has shown: that it gives out no more addresses than it had in use. */
 export interface Shortage {
@@ -58,17 +58,7 @@ export const nodeSchema: z.ZodType<Node> = z
     shortage: shortageIn(metadata.annotations?.[SHORTAGE]),
   }));
 
-export { LIMIT_PREFIX, limitRecord, type VolumeCount } from "./mark-keys.ts";
-
-export interface CsiNode extends field.Meta {
-  readonly drivers: readonly string[];
-  /** In the order of `drivers`. */
-  readonly counts: readonly VolumeCount[];
-  /** The drivers that have our annotation, registered or not. */
-  readonly limited: readonly string[];
-  /** The cache keeps no annotations, and a patch must know whether there are any. */
-  readonly isAnnotated: boolean;
-}
+export interface CsiNode extends field.Meta, VolumeLimits {}
 
 const driver = z.object({ name: z.string(), allocatable: z.object({ count: z.number().nullish() }).nullish() });
 
@@ -86,17 +76,9 @@ export const csiNodeSchema: z.ZodType<CsiNode> = z
   })
   .transform(({ metadata, spec }) => ({
     ...field.toMeta(metadata, "cluster"),
-    drivers: spec?.drivers?.map(({ name }) => name) ?? field.NONE,
-    counts: (spec?.drivers ?? []).map(({ name, allocatable }) =>
-      volumeCount(
-        name,
-        allocatable?.count ?? undefined,
-        metadata.annotations?.[LIMIT_PREFIX + name],
-        metadata.managedFields ?? field.NONE,
-      ),
-    ),
-    limited: Object.keys(metadata.annotations ?? {}).flatMap((key) =>
-      key.startsWith(LIMIT_PREFIX) ? key.slice(LIMIT_PREFIX.length) : [],
-    ),
-    isAnnotated: Object.keys(metadata.annotations ?? {}).length > 0,
+    ...volumeLimitsOf(spec?.drivers ?? [], metadata.annotations ?? {}, metadata.managedFields ?? []),
   }));
+
+export function ownTaintOf({ taints }: Node): Taint | undefined {
+  return taints.find(({ key }) => OWN_TAINTS.includes(key));
+}

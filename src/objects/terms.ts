@@ -4,8 +4,6 @@ import { NONE } from "./fields.ts";
 import type { Expression } from "./labels.ts";
 import { isMarker, MARKER } from "./mark-keys.ts";
 
-export { isMarker, MARKER };
-
 /** The value of a pod's own marker when no other pod could share what it takes. */
 export const UNSHARED = "ephemeral";
 

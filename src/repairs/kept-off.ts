@@ -1,7 +1,8 @@
 import { noted, subjectOf } from "../cluster/finding.ts";
 import type { Engine } from "../engine/engine.ts";
 import { keyOf } from "../objects/fields.ts";
-import { FORECAST, OWN_TAINTS } from "../objects/mark-keys.ts";
+import { FORECAST } from "../objects/mark-keys.ts";
+import { ownTaintOf } from "../objects/node.ts";
 import { isWaiting, type Pod } from "../objects/pod.ts";
 import { closedTo } from "../steering/expected.ts";
 import type { ControllerOptions } from "../steering/kind.ts";
@@ -16,11 +17,7 @@ const PATIENCE_MS = 60_000;
 /** Of the marked nodes that a pod may go to. */
 const MOST_WEIGHED = 64;
 
-const taintedNodes = derived((view) =>
-  [...view.list("Node")].flatMap(({ name, taints }) =>
-    taints.some(({ key }) => OWN_TAINTS.includes(key)) ? name : [],
-  ),
-);
+const taintedNodes = derived((view) => [...view.list("Node")].filter(ownTaintOf).map(({ name }) => name));
 
 function markKeepingOff(pod: Pod, engine: Engine): Mark | undefined {
   const context = engine.context();

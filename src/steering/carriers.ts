@@ -3,9 +3,10 @@ import { isKeptFromHost, looksLikeDaemon } from "../cluster/daemons.ts";
 import { driversOf } from "../cluster/drivers/installed.ts";
 import { isAutoMode } from "../cluster/pools/pools.ts";
 import { COMPUTE_TYPE, COPIED_POD } from "../objects/labels.ts";
+import { isMarker } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import { type Pod, SYSTEM_CRITICAL } from "../objects/pod.ts";
-import { isMarker, MOST_NAMESPACES } from "../objects/terms.ts";
+import { MOST_NAMESPACES } from "../objects/terms.ts";
 import type { Context } from "../rules/rule.ts";
 import { type ClusterView, derived, first } from "../store/view.ts";
 

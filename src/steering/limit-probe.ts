@@ -9,7 +9,7 @@ import { parseAs } from "../objects/unreadable.ts";
 import { type Clock, sleep } from "../plumbing/clock.ts";
 import { faultOf, messageOf } from "../plumbing/errors.ts";
 import type { ClusterView } from "../store/view.ts";
-import { limitPatch } from "./limit.ts";
+import { limitPatch } from "./limit-patch.ts";
 import { RESYNC_MS } from "./reconciler.ts";
 
 type Asked = Pick<Api, "call" | "bytes">;

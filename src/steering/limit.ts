@@ -1,45 +1,15 @@
 import { NONE } from "../objects/fields.ts";
-import { FORECAST, LIMITS_COPY, OPEN } from "../objects/mark-keys.ts";
-import { type CsiNode, LIMIT_PREFIX, limitRecord, type Node, type VolumeCount } from "../objects/node.ts";
+import { FORECAST, isClosed, LIMITS_COPY, OPEN } from "../objects/mark-keys.ts";
+import type { CsiNode, Node } from "../objects/node.ts";
 import { rulesWanting } from "./choice.ts";
 import { type Count, countsOf } from "./counts.ts";
 import { isForecastLeft } from "./forecast.ts";
 import { type ControllerOptions, forEachNode, type MarkKind } from "./kind.ts";
+import { limitPatch } from "./limit-patch.ts";
 import type { Controller, Plan } from "./reconciler.ts";
 
 /** For Karpenter's cache to show a write, before the next one depends on it. */
 const CATCH_UP_MS = 250;
-
-/**
- * Sets these drivers' counts, each at most the driver's own. Undefined restores that one, and a driver that is not named
- * is left. The list has no other address than the position, so this is good only for one version of the object.
- */
-export function limitPatch(csiNode: CsiNode, counts: ReadonlyMap<string, number | undefined>): object[] | undefined {
-  const keyOf = (driver: string): string => `/metadata/annotations/${LIMIT_PREFIX.replace("/", "~1")}${driver}`;
-  const changes = [...counts].flatMap(([driver, wanted]): object[] => {
-    const position = csiNode.drivers.indexOf(driver);
-    const { count, own, isOurs } = csiNode.counts[position] ?? {};
-    const path = `/spec/drivers/${position}/allocatable`;
-    const set = (to: number | undefined): object =>
-      to === undefined ? { op: "remove", path } : { op: "add", path, value: { count: to } };
-    if (wanted === undefined || position < 0) {
-      return csiNode.limited.includes(driver)
-        ? [...(isOurs ? [set(own)] : []), { op: "remove", path: keyOf(driver) }]
-        : [];
-    }
-    const next = Math.min(wanted, own ?? wanted);
-    return isOurs && next === count
-      ? []
-      : [set(next), { op: "add", path: keyOf(driver), value: limitRecord(next, own) }];
-  });
-  if (changes.length === 0) return undefined;
-  const parent = csiNode.isAnnotated ? [] : [{ op: "add", path: "/metadata/annotations", value: {} }];
-  return [{ op: "add", path: "/metadata/resourceVersion", value: csiNode.resourceVersion }, ...parent, ...changes];
-}
-
-function isClosed({ count = OPEN, own = OPEN, isOurs }: VolumeCount): boolean {
-  return isOurs && count < own;
-}
 
 /** The count to write for each driver that has a limit or should. One that is no longer wanted opens before it goes. */
 function wantedCounts(csiNode: CsiNode, wanted: readonly Count[]): Map<string, number | undefined> {

@@ -10,10 +10,11 @@ import type { HiddenNeed } from "../ledger/hidden.ts";
 import { mountsOf } from "../ledger/needs.ts";
 import { NO_LABELS, NONE } from "../objects/fields.ts";
 import { INSTANCE_TYPE, type Labels, type Toleration, ZONE } from "../objects/labels.ts";
-import { OWN_TAINTS } from "../objects/mark-keys.ts";
+import { MARKER, OWN_TAINTS } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
+import { ownTaintOf } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
-import { MARKER, termsIn } from "../objects/terms.ts";
+import { termsIn } from "../objects/terms.ts";
 import { printable, quote } from "../plumbing/text.ts";
 import type { Context, PodFinding, Rule } from "../rules/rule.ts";
 import { claimKeysOf } from "../store/indexes.ts";
@@ -22,7 +23,7 @@ import { carrierOf, seesCarrier } from "./carriers.ts";
 import { isCounted, limitsSteer, markerOf, markersInUse, TAKES_DISK } from "./choice.ts";
 import { expectedPod } from "./expected.ts";
 import { mayPreempt } from "./opening.ts";
-import { isTainted, taintFor, taintsInUse } from "./taint.ts";
+import { taintFor, taintsInUse } from "./taint.ts";
 import { termFor } from "./term.ts";
 
 const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -177,7 +178,7 @@ export function steersReplacement(pod: Pod, node: Node, { marks }: Rule, engine:
     // The toleration that we give to a tainted node's pods names a value, and is not in their template.
     const own = pod.placement.tolerations.filter(({ key = "", value }) => !(OWN_TAINTS.includes(key) && value));
     // A node without a free slot is tainted as soon as it has one.
-    const closes = isTainted(node) || engine.ledgerOf(node).free.slots <= 0;
+    const closes = !!ownTaintOf(node) || engine.ledgerOf(node).free.slots <= 0;
     return closes && !tolerates(own, taintFor(node, context));
   }
   const mounts = mountsOf(pod, context);

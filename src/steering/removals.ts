@@ -1,18 +1,21 @@
 /** How each kind of mark is taken off. The watchdog loads this file, so it reads objects as they come, without zod. */
+
 import { DO_NOT_DISRUPT } from "../objects/labels.ts";
 import type { Manager } from "../objects/mark-keys.ts";
 import {
   FORECAST,
   HOLD,
+  isClosed,
   isMarker,
-  LIMIT_PREFIX,
   LIMITS_COPY,
-  limitRecord,
   OPEN,
   OWN_TAINTS,
+  type RegisteredDriver,
   SHORTAGE,
-  volumeCount,
+  type VolumeLimits,
+  volumeLimitsOf,
 } from "../objects/mark-keys.ts";
+import { limitPatch } from "./limit-patch.ts";
 
 /** The fields of a Pod, a Node or a CSINode in which a mark can be. The API server has validated them. */
 export interface Bearer {
@@ -27,7 +30,7 @@ export interface Bearer {
   readonly spec?: {
     readonly nodeName?: string;
     readonly taints?: readonly { readonly key: string }[];
-    readonly drivers?: readonly { readonly name: string; readonly allocatable?: { readonly count?: number } }[] | null;
+    readonly drivers?: readonly RegisteredDriver[] | null;
   };
 }
 
@@ -77,49 +80,21 @@ export function nodeMarks(node: Bearer, keepsCopy: boolean): Removal | undefined
   return { what: `the marks of Node ${name}`, method: "PATCH", body };
 }
 
-function recordPath(key: string): string {
-  return `/metadata/annotations/${key.replace("/", "~1")}`;
-}
-
-/** The counts that we wrote. A driver has no other address than its position. */
-function ownCounts({ metadata, spec }: Bearer) {
-  return (spec?.drivers ?? []).flatMap(({ name, allocatable }, position) => {
-    const key = LIMIT_PREFIX + name;
-    const { count, own, isOurs } = volumeCount(
-      name,
-      allocatable?.count,
-      metadata.annotations?.[key],
-      metadata.managedFields,
-    );
-    return isOurs ? [{ key, count, own, path: `/spec/drivers/${position}/allocatable` }] : [];
-  });
-}
-
-function csiNodePatch({ metadata }: Bearer, changes: readonly object[]): Removal | undefined {
-  if (changes.length === 0) return undefined;
-  const body = [{ op: "add", path: "/metadata/resourceVersion", value: metadata.resourceVersion }, ...changes];
-  return { what: `the volume limits of CSINode ${metadata.name}`, method: "PATCH", body };
+function ofLimits(
+  { metadata, spec }: Bearer,
+  countsFor: (limits: VolumeLimits) => [string, number | undefined][],
+): Removal | undefined {
+  const present = volumeLimitsOf(spec?.drivers ?? [], metadata.annotations ?? {}, metadata.managedFields ?? []);
+  const body = limitPatch({ ...present, resourceVersion: metadata.resourceVersion }, new Map(countsFor(present)));
+  return body && { what: `the volume limits of CSINode ${metadata.name}`, method: "PATCH", body };
 }
 
 /** Raises each limit as far as it goes. The scheduler does not retry a pod when a limit is merely removed. */
 export function opening(csiNode: Bearer): Removal | undefined {
-  const closed = ownCounts(csiNode).filter(({ count = OPEN, own = OPEN }) => count < own);
-  return csiNodePatch(
-    csiNode,
-    closed.flatMap(({ key, own, path }) => [
-      { op: "add", path, value: { count: own ?? OPEN } },
-      { op: "add", path: recordPath(key), value: limitRecord(own ?? OPEN, own) },
-    ]),
-  );
+  return ofLimits(csiNode, ({ counts }) => counts.filter(isClosed).map(({ driver }) => [driver, OPEN]));
 }
 
 /** Puts back each driver's own count, and drops our records. */
 export function limits(csiNode: Bearer): Removal | undefined {
-  const records = Object.keys(csiNode.metadata.annotations ?? {}).filter((key) => key.startsWith(LIMIT_PREFIX));
-  return csiNodePatch(csiNode, [
-    ...ownCounts(csiNode).map(({ own, path }) =>
-      own === undefined ? { op: "remove", path } : { op: "add", path, value: { count: own } },
-    ),
-    ...records.map((key) => ({ op: "remove", path: recordPath(key) })),
-  ]);
+  return ofLimits(csiNode, ({ limited }) => limited.map((driver) => [driver, undefined]));
 }

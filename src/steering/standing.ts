@@ -10,8 +10,9 @@ import { type Entry, figure, type Resource } from "../ledger/resources.ts";
 import { listedSizes } from "../ledger/storage.ts";
 import { NO_LABELS, NONE } from "../objects/fields.ts";
 import { DO_NOT_DISRUPT, type Labels, type Taint } from "../objects/labels.ts";
-import { FORECAST, HOLD, isMarker, MARKER, OWN_TAINTS } from "../objects/mark-keys.ts";
+import { FORECAST, HOLD, isMarker, MARKER } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
+import { ownTaintOf } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { isPass } from "../objects/terms.ts";
 import { counted, quote, shellWord } from "../plumbing/text.ts";
@@ -71,7 +72,7 @@ function writtenOn(node: Node, view: ClusterView): Written {
   return {
     limits: view.get("CSINode", node.name)?.counts.filter(({ isOurs }) => isOurs) ?? NONE,
     labels: Object.assign({}, ...carriers.map(({ labels }) => labels)),
-    taint: node.taints.find(({ key }) => OWN_TAINTS.includes(key)),
+    taint: ownTaintOf(node),
     isHeld: HOLD in node.annotations,
   };
 }
@@ -204,9 +205,9 @@ export function countMarks(view: ClusterView): Record<keyof Marks, number> {
   for (const { counts: each } of view.list("CSINode")) counts.limit += each.filter(({ isOurs }) => isOurs).length;
   for (const key of view.values("carriersByMarker"))
     if (isClosing(key)) counts.marker += [...view.find("carriersByMarker", key)].filter(isCarrier).length;
-  for (const { taints, annotations } of view.list("Node")) {
-    counts.taint += Number(taints.some(({ key }) => OWN_TAINTS.includes(key)));
-    counts.hold += Number(HOLD in annotations);
+  for (const node of view.list("Node")) {
+    counts.taint += Number(!!ownTaintOf(node));
+    counts.hold += Number(HOLD in node.annotations);
   }
   for (const { labels } of view.find("waitingPods", "unschedulable")) counts.forecast += Number(FORECAST in labels);
   return counts;

@@ -10,6 +10,7 @@ import { keyOf } from "../objects/fields.ts";
 import type { Taint, Toleration } from "../objects/labels.ts";
 import { NO_ADDRESSES, NOT_COPIED, OWN_TAINTS } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
+import { ownTaintOf } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { digest } from "../plumbing/digest.ts";
 import { type ClusterView, derived } from "../store/view.ts";
@@ -75,10 +76,6 @@ function isSpared(pod: Pod): boolean {
   return !pod.needsAddress || skips(pod, "node-addresses");
 }
 
-export function isTainted({ taints }: Node): boolean {
-  return taints.some(({ key }) => OWN_TAINTS.includes(key));
-}
-
 /**
  * The value is the node's own, because a toleration is for good. One that covered every such node would let an
  * autoscaler plan to move the pod to another.
@@ -122,7 +119,7 @@ function controller(options: ControllerOptions): Controller {
   /** By node, since when each DaemonSet's pod has been missing. */
   const missingSince = new Map<string, ReadonlyMap<string, number>>();
   const allowance = new TaintAllowance(maxTaintedNodes);
-  for (const node of view.list("Node")) if (isTainted(node)) allowance.grants(node.name);
+  for (const node of view.list("Node")) if (ownTaintOf(node)) allowance.grants(node.name);
 
   function tolerate(pods: Iterable<Pod>, taint: Taint, toleration: Toleration): PlannedWrite | undefined {
     const patches = [...pods].flatMap((cached) => {
@@ -173,7 +170,7 @@ function controller(options: ControllerOptions): Controller {
     if (!wanting) missingSince.delete(cached.name);
     const { isWaiting, againAt } = wanting ? waitForDaemons(cached) : { isWaiting: false, againAt: undefined };
     const rule = wanting && !isWaiting && !opensForPod(cached, taint) ? wanting : undefined;
-    if (!rule) allowance.giveUp(cached.name, isTainted(node ?? cached)).forEach(touch);
+    if (!rule) allowance.giveUp(cached.name, !!ownTaintOf(node ?? cached)).forEach(touch);
     const wanted = rule && allowance.grants(cached.name) ? taint : undefined;
     if (rule && !wanted) {
       const message = `The node has no address left, but only ${maxTaintedNodes} nodes (nodeAddresses.maxTaintedNodes) may be tainted.`;
@@ -191,7 +188,7 @@ function controller(options: ControllerOptions): Controller {
     if (key !== WAITING_PODS) return void allowance.giveUp(key, false).forEach(touch);
     for (const pod of [...view.find("waitingPods", "unschedulable")].filter(isSpared)) {
       for (const node of allowance.granted().flatMap((name) => view.get("Node", name) ?? [])) {
-        const taint = node.taints.find(({ key }) => OWN_TAINTS.includes(key));
+        const taint = ownTaintOf(node);
         const write =
           taint && selects(pod.placement, node) && tolerate([pod], taint, { key: taint.key, operator: "Exists" });
         if (write) return { write };

@@ -2,10 +2,11 @@ import { NO_LABELS, NONE } from "../objects/fields.ts";
 import { classNameOf } from "../objects/karpenter.ts";
 import type { Kind, Objects } from "../objects/kinds.ts";
 import { COMPUTE_TYPE, INSTANCE_TYPE, SELECTED_NODE } from "../objects/labels.ts";
+import { isMarker } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import { isTerminal, isWaiting, type Pod } from "../objects/pod.ts";
 import { NODE_NAME, namesOneNode, TOPOLVM_CAPACITY, type Volume } from "../objects/storage.ts";
-import { isMarker, isPass } from "../objects/terms.ts";
+import { isPass } from "../objects/terms.ts";
 
 export interface IndexSpec<K extends Kind> {
   readonly kind: K;

@@ -128,6 +128,7 @@ describe("a node's volume limit", () => {
 
   test.for([
     ["the driver's own count", "1/9", 9],
+    ["a driver's count that is above any of ours", "1/2147483647", 2147483647],
     ["no count", "1", undefined],
   ])("gives way to %s when limits are turned off", async ([, record, own]) => {
     const left = withCount("a", 1, { annotations: { [RECORD]: record } });

@@ -19,8 +19,9 @@ import { labelledSchema } from "../../objects/fields.ts";
 import { isTerminal } from "../../objects/pod.ts";
 import { parseAs } from "../../objects/unreadable.ts";
 import { messageOf } from "../../plumbing/errors.ts";
+import { printable } from "../../plumbing/text.ts";
 import { type SweepOptions, sweep } from "../../steering/sweep.ts";
-import { print, printable } from "../terminal.ts";
+import { print } from "../terminal.ts";
 
 export interface CleanupOptions extends SweepOptions {
   readonly api: Api;

@@ -1,5 +1,6 @@
 import { isTroubled, type NodeReport, type Slots } from "../../diagnose/nodes.ts";
-import { type Palette, printable } from "../terminal.ts";
+import { printable } from "../../plumbing/text.ts";
+import type { Palette } from "../terminal.ts";
 
 export interface Page {
   readonly palette: Palette;

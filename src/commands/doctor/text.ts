@@ -4,8 +4,7 @@ import type { Statement } from "../../diagnose/evidence.ts";
 import type { Report, Waiting } from "../../diagnose/examine.ts";
 import { keyOf } from "../../objects/fields.ts";
 import { groupsOf } from "../../plumbing/groups.ts";
-import { age, counted, quote } from "../../plumbing/text.ts";
-import { printable } from "../terminal.ts";
+import { age, counted, printable, quote } from "../../plumbing/text.ts";
 import { capped, MOST_ROWS, nodeTable, type Page, paragraph } from "./page.ts";
 
 const MOST_GROUPS = 10;

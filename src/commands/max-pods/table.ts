@@ -1,4 +1,5 @@
-import { type Palette, printable } from "../terminal.ts";
+import { printable } from "../../plumbing/text.ts";
+import type { Palette } from "../terminal.ts";
 import type { Limits, Row } from "./rows.ts";
 
 /** A pool may launch over a thousand types, and only the tightest decide anything. */

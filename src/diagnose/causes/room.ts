@@ -14,12 +14,11 @@ import {
   shortfalls,
 } from "../../ledger/resources.ts";
 import { withCompanions } from "../../ledger/tally.ts";
-import type { VolumeCount } from "../../objects/mark-keys.ts";
 import type { Node } from "../../objects/node.ts";
 import { type Pod, SYSTEM_CRITICAL } from "../../objects/pod.ts";
 import { counted, quote, shellWord } from "../../plumbing/text.ts";
 import { type Cause, heard, lackedOn, launcherOf, type Scene } from "../cause.ts";
-import { attachedOn } from "../filters.ts";
+import { attachedOn, excessOn } from "../filters.ts";
 import { onceForAlike, suitableFor } from "../survey.ts";
 
 /** The numbers behind the scheduler's "Too many pods" or "Insufficient cpu". */
@@ -117,28 +116,10 @@ export const headroomDeadlock: Cause = {
   },
 };
 
-export interface Excess extends VolumeCount {
-  readonly node: Node;
-  readonly attached: number;
-  readonly more: number;
-}
-
-/** For each node, the volume count that the pod would pass there. */
-export function excessesOf(pod: Pod, nodes: readonly Node[], scene: Scene): Excess[] {
-  const wanted = claimsByDriver([pod], scene.view);
-  return nodes.flatMap((node) => {
-    const all = (scene.view.get("CSINode", node.name)?.counts ?? []).map((limit): Excess => {
-      const attached = attachedOn(node, scene).get(limit.driver);
-      const more = [...(wanted.get(limit.driver) ?? [])].filter((claim) => !attached?.has(claim)).length;
-      return { ...limit, node, attached: attached?.size ?? 0, more };
-    });
-    return all.find(({ count = Infinity, attached, more }) => more > 0 && attached + more > count) ?? [];
-  });
-}
-
 const countsFor = onceForAlike((pod, scene) => {
   const suitable = suitableFor(pod, scene).filter((node) => lackedOn(pod, node, scene).length === 0);
-  return { suitable, all: excessesOf(pod, suitable, scene) };
+  const wanted = claimsByDriver([pod], scene.view);
+  return { suitable, all: suitable.flatMap((node) => excessOn(node, wanted, scene) ?? []) };
 });
 
 const SPREAD = "Add a node in the volume's zone, or use a type that attaches more.";
