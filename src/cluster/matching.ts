@@ -1,6 +1,7 @@
 import { canonicalKey } from "../ec2/labels.ts";
-import { admits, asRequirements, intersectAll, overlaps, setOf, type ValueSet } from "../ec2/requirements.ts";
+import { admits, intersectAll, overlaps, setOf, type ValueSet } from "../ec2/requirements.ts";
 import type { Expression, Labels, Placement, Taint, Toleration } from "../objects/labels.ts";
+import { asRequirements } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
 import { oncePer } from "../plumbing/cache.ts";
 import { groupsBy } from "../plumbing/groups.ts";
@@ -60,6 +61,13 @@ function meets(constraints: Constraints, read: FutureNode["label"]): boolean {
 
 function readerOf(labels: Labels): FutureNode["label"] {
   return (key) => (Object.hasOwn(labels, key) ? labels[key] : undefined);
+}
+
+const compiledSelector = oncePer((selector: readonly Expression[]) => constraintsOf(selector));
+
+/** Whether labels meet every expression of a selector. An empty one matches all. */
+export function matchesLabels(selector: readonly Expression[], labels: Labels): boolean {
+  return meets(compiledSelector(selector), readerOf(labels));
 }
 
 /** Whether the node selector and the node affinity admit the node. An empty term matches none. */

@@ -1,11 +1,11 @@
 import { NONE } from "../objects/fields.ts";
-import { ANYWHERE, type NodeTerm, ZONE } from "../objects/labels.ts";
+import { type NodeTerm, ZONE } from "../objects/labels.ts";
 import type { Node, Shortage } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { type ClusterView, first, summary } from "../store/view.ts";
 import { nodeSkips } from "./facts.ts";
-import { selects } from "./matching.ts";
+import { matchesLabels } from "./matching.ts";
 import { addressesInUse } from "./pools/cni.ts";
 import { claimsOf } from "./storage/claims.ts";
 
@@ -96,9 +96,7 @@ export function mayRunIn(zone: string, pod: Pod, view: ClusterView): boolean {
     terms.length === 0 ||
     terms.some(({ matchExpressions = NONE }) => {
       const asked = matchExpressions.filter(({ key }) => ZONE_KEY.test(key));
-      const labels = Object.fromEntries(asked.map(({ key }) => [key, zone]));
-      const placement = { ...ANYWHERE, terms: [{ matchExpressions: asked }] };
-      return asked.length === 0 || selects(placement, { name: "", labels, taints: NONE });
+      return matchesLabels(asked, Object.fromEntries(asked.map(({ key }) => [key, zone])));
     });
   const { nodeSelector, terms } = pod.placement;
   return (

@@ -1,10 +1,9 @@
 import { type Host, selects, tolerates } from "../cluster/matching.ts";
 import { claimsByDriver, claimsOf } from "../cluster/storage/claims.ts";
-import { asRequirements } from "../ec2/requirements.ts";
 import { entryLacking, storageNeeds, wantingVolumes } from "../ledger/hidden.ts";
 import { amount, footprintOf, isScheduled, RESOURCE_NAMES, RESOURCES, type Resource } from "../ledger/resources.ts";
 import { keyOf, NONE } from "../objects/fields.ts";
-import { ANYWHERE, type Expression, type Placement, type Taint, ZONE } from "../objects/labels.ts";
+import { ANYWHERE, asRequirements, type Expression, type Placement, type Taint, ZONE } from "../objects/labels.ts";
 import { OWN_TAINTS, type VolumeCount } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";

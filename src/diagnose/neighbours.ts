@@ -1,10 +1,9 @@
-import { selects, toleratesAll } from "../cluster/matching.ts";
+import { matchesLabels, selects, toleratesAll } from "../cluster/matching.ts";
 import { keyOf, NONE } from "../objects/fields.ts";
-import { ANYWHERE, type Expression, type Labels } from "../objects/labels.ts";
+import type { Expression, Labels } from "../objects/labels.ts";
 import { isMarker } from "../objects/mark-keys.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
-import { oncePer } from "../plumbing/cache.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { counted, quote } from "../plumbing/text.ts";
 import type { Asks, PodTerm, Spread } from "./asks.ts";
@@ -30,13 +29,8 @@ const placedByAsks = once((scene: Scene) => {
   return [...groups];
 });
 
-const asPlacement = oncePer((matchExpressions: readonly Expression[]) => ({
-  ...ANYWHERE,
-  terms: [{ matchExpressions }],
-}));
-
 function matches(selector: readonly Expression[] | undefined, labels: Labels): boolean {
-  return !!selector && (selector.length === 0 || selects(asPlacement(selector), { name: "", labels, taints: NONE }));
+  return !!selector && matchesLabels(selector, labels);
 }
 
 function reaches({ namespaces, namespaceSelector }: PodTerm, namespace: string, { view }: Scene): boolean {

@@ -1,5 +1,6 @@
 import { type ASTNode, Environment } from "@marcbachmann/cel-js";
 import { BoundedCache } from "../plumbing/cache.ts";
+import { messageOf } from "../plumbing/errors.ts";
 import type { InstanceType } from "./catalog.ts";
 
 export const MAX_EXPRESSION_LENGTH = 1024;
@@ -64,7 +65,7 @@ function costOf(part: unknown): number {
 }
 
 function reasonOf(error: unknown): string {
-  return (error instanceof Error ? error.message : String(error)).split("\n", 1)[0]?.slice(0, 60) ?? "";
+  return messageOf(error).split("\n", 1)[0]?.slice(0, 60) ?? "";
 }
 
 function evaluate(run: (variables: object) => unknown, type: InstanceType, defaultMaxPods: number): number | string {

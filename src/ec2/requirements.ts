@@ -1,5 +1,5 @@
 import type { AmiFamily, Requirement } from "../objects/karpenter.ts";
-import { ARCH, CAPACITY_TYPE, type Expression, INSTANCE_TYPE, type Labels, OS } from "../objects/labels.ts";
+import { ARCH, CAPACITY_TYPE, type Expression, INSTANCE_TYPE, OS } from "../objects/labels.ts";
 import { BoundedCache, oncePer } from "../plumbing/cache.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import type { Catalog, InstanceType } from "./catalog.ts";
@@ -81,10 +81,6 @@ export function overlaps(a: ValueSet, b: ValueSet): boolean {
   const [listed, other] = b.complement || (!a.complement && a.values.size < b.values.size) ? [a, b] : [b, a];
   for (const value of listed.values) if (admits(other, value)) return true;
   return false;
-}
-
-export function asRequirements(labels: Labels): readonly Expression[] {
-  return Object.entries(labels).map(([key, value]) => ({ key, operator: "In", values: [value] }));
 }
 
 export function isEmpty({ complement, values }: ValueSet): boolean {

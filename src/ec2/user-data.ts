@@ -1,6 +1,7 @@
 import { parse as parseToml } from "smol-toml";
 import { parseAllDocuments } from "yaml";
 import { BoundedCache } from "../plumbing/cache.ts";
+import { itemsOf, valueAt } from "../plumbing/values.ts";
 
 /** Four times what EC2 accepts. */
 export const MAX_USER_DATA_LENGTH = 65_536;
@@ -35,18 +36,14 @@ export interface UserData {
 /** Its spellings in fields, flags, TOML and variables. */
 export const MAX_PODS = /max[-_]?pods/i;
 
-function dig(value: unknown, ...path: readonly string[]): unknown {
-  return path.reduce((at, key) => (typeof at === "object" && at !== null ? Reflect.get(at, key) : undefined), value);
-}
-
 function setting(field: "flag" | "config" | "toml" | "script", value: unknown): UserData {
-  if (value === undefined || value === null) return {};
+  if (value === undefined) return {};
   const literal = (typeof value === "string" || typeof value === "number") && /^\d{1,9}$/.test(String(value));
   return literal ? { [field]: Number(value) } : { problem: "its maxPods is not a plain number" };
 }
 
 function reserving(reserved: unknown): UserData {
-  return dig(reserved, "memory") === undefined ? {} : { setsReservedMemory: true };
+  return valueAt(reserved, ["memory"]) === undefined ? {} : { setsReservedMemory: true };
 }
 
 /** Later parts win, as in nodeadm and on the kubelet's command line. */
@@ -62,16 +59,18 @@ const FLAG = /(?<![\w-])--max-pods[= ] {0,8}\\?["']?([^\s"'\\;]+)/g;
 const CONFIG_FIELD = /\bmaxPods\\?"? {0,8}[:=] {0,8}([^\s"',;}/]+)/g;
 
 function readNodeConfig(document: unknown): UserData {
-  if (dig(document, "kind") !== "NodeConfig") return {};
-  const kubelet = dig(document, "spec", "kubelet");
-  const flags = dig(kubelet, "flags");
-  const expression = dig(kubelet, "maxPodsExpression");
-  const commandLine = Array.isArray(flags) ? flags.filter((flag) => typeof flag === "string").join(" ") : "";
+  if (valueAt(document, ["kind"]) !== "NodeConfig") return {};
+  const kubelet = valueAt(document, ["spec", "kubelet"]);
+  const flags = valueAt(kubelet, ["flags"]);
+  const expression = valueAt(kubelet, ["maxPodsExpression"]);
+  const commandLine = itemsOf(flags)
+    .filter((flag) => typeof flag === "string")
+    .join(" ");
   return merge([
     setting("flag", lastMatch(commandLine, FLAG)),
-    setting("config", dig(kubelet, "config", "maxPods")),
+    setting("config", valueAt(kubelet, ["config", "maxPods"])),
     typeof expression === "string" ? { expression } : {},
-    reserving(dig(kubelet, "config", "kubeReserved")),
+    reserving(valueAt(kubelet, ["config", "kubeReserved"])),
   ]);
 }
 
@@ -96,8 +95,8 @@ function readBody(text: string, contentType: string, budget: Budget): UserData {
     if (contentType || text.trimStart().startsWith("#!")) return readScript(text);
     if (/\bkind"?: {0,8}["']?NodeConfig\b/.test(text)) return readYaml(text, budget);
     if (!/^[ \t]*(\[ ?"?settings\b|settings\.)/m.test(text)) return readScript(text);
-    const settings = dig(parseToml(text), "settings", "kubernetes");
-    return merge([setting("toml", dig(settings, "max-pods")), reserving(dig(settings, "kube-reserved"))]);
+    const settings = valueAt(parseToml(text), ["settings", "kubernetes"]);
+    return merge([setting("toml", valueAt(settings, ["max-pods"])), reserving(valueAt(settings, ["kube-reserved"]))]);
   } catch {
     return { problem: "it is not valid YAML or TOML" };
   }

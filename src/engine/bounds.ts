@@ -1,5 +1,5 @@
-import { excessOf, fieldsOf, itemsOf, keyCount, type Limit, LONGEST_TEXT, valueCount } from "../objects/bounds.ts";
-import { valueAt } from "./patch.ts";
+import { excessOf, keyCount, type Limit, LONGEST_TEXT, valueCount } from "../objects/bounds.ts";
+import { fieldsOf, itemsOf, valueAt } from "../plumbing/values.ts";
 import type { Request } from "./request.ts";
 
 /** The review is past a stated limit, and is admitted unjudged. */
@@ -13,7 +13,7 @@ function kubeletFields(kubelet: unknown): number {
   return keyCount(kubelet) + keyCount(kubeReserved) + keyCount(systemReserved);
 }
 
-/** A pod's own limits are in the model, because they also hold for the pods that a watch brings. */
+/** A pod's own limits stand with its reader, because they also hold for the pods that a watch brings. */
 export const WRITE_LIMITS: Readonly<Record<"NodePool" | "EC2NodeClass", readonly Limit[]>> = {
   NodePool: [
     {

@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
 import type { Kind, Objects } from "../objects/kinds.ts";
 import type { Pod } from "../objects/pod.ts";
-import { ownTurn } from "../plumbing/turns.ts";
+import { messageOf } from "../plumbing/errors.ts";
+import { fewAtATime, ownTurn } from "../plumbing/turns.ts";
 import { Overlay } from "../store/store.ts";
 import type { Cluster, ClusterView } from "../store/view.ts";
 import { LimitError } from "./bounds.ts";
@@ -72,15 +73,11 @@ export class Lookup {
       throw new LimitError(
         `the pod has ${reads.length} claims that are not known yet, and the limit is ${MOST_UNSEEN_CLAIMS}`,
       );
-    const queue = reads.values();
-    const reader = async (): Promise<void> => {
-      for (const read of queue) {
-        // Or many such pods would open all their connections in one turn of the event loop.
-        if (moment === "creation" && reads.length > READS_AT_ONCE) await ownTurn();
-        await read();
-      }
-    };
-    return Promise.all(Array.from({ length: Math.min(reads.length, READS_AT_ONCE) }, reader));
+    return fewAtATime(READS_AT_ONCE, reads, async (read) => {
+      // Or many such pods would open all their connections in one turn of the event loop.
+      if (moment === "creation" && reads.length > READS_AT_ONCE) await ownTurn();
+      await read();
+    });
   }
 
   #lacksVolume({ volumeName }: Objects["PersistentVolumeClaim"]): boolean {
@@ -101,7 +98,7 @@ export class Lookup {
       if (signal.aborted) return late();
       signal.addEventListener("abort", late, { once: true });
       read(signal)
-        .then(resolve, (error: unknown) => fail(error instanceof Error ? error.message : String(error)))
+        .then(resolve, (error: unknown) => fail(messageOf(error)))
         .finally(() => signal.removeEventListener("abort", late));
     });
   }

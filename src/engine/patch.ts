@@ -1,17 +1,8 @@
+import { childOf, type Path } from "../plumbing/values.ts";
+
 export type PatchOperation =
   | { readonly op: "add"; readonly path: string; readonly value: unknown }
   | { readonly op: "remove"; readonly path: string };
-
-export type Path = readonly (string | number)[];
-
-function childOf(node: unknown, step: string | number): unknown {
-  const isOwn = typeof node === "object" && node !== null && Object.hasOwn(node, step);
-  return isOwn ? ((node as Tree)[step] ?? undefined) : undefined;
-}
-
-export function valueAt(root: unknown, path: Path): unknown {
-  return path.reduce(childOf, root);
-}
 
 function pointer(path: Path, depth = path.length): string {
   let text = "";

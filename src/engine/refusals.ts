@@ -3,6 +3,7 @@ import { SKIP } from "../cluster/facts.ts";
 import { identityOf } from "../ledger/needs.ts";
 import type { Pod } from "../objects/pod.ts";
 import type { Refused } from "../rules/rule.ts";
+import { Postings } from "../store/store.ts";
 import type { Change } from "../store/view.ts";
 
 /** The scheduler retries a refused pod within 10 s. A longer gap was spent waiting for a node, and does not count. */
@@ -36,7 +37,7 @@ export class Refusals implements Refused {
   readonly changes = new EventEmitter<{ node: [name: string] }>();
   /** Oldest first. */
   readonly #entries = new Map<string, Entry>();
-  readonly #byNode = new Map<string, Set<Entry>>();
+  readonly #byNode = new Postings<Entry>();
   readonly #latest = new Map<string, number>();
   readonly #rules = new Set<string>();
   readonly #skippedAt = new Map<string, number>();
@@ -53,7 +54,7 @@ export class Refusals implements Refused {
     this.#entries.set(keyOf(entry), entry);
     this.#latest.set(entry.node, entry.at);
     this.#rules.add(entry.rule);
-    this.#byNode.set(entry.node, (this.#byNode.get(entry.node) ?? new Set<Entry>()).add(entry));
+    this.#byNode.add(entry.node, entry);
     for (const oldest of this.#entries.values()) {
       if (refusal.at - oldest.at < FORGET_MS) break;
       this.#forget(oldest);
@@ -62,7 +63,7 @@ export class Refusals implements Refused {
   }
 
   on(node: string, rule: string): Refusal[] {
-    return [...(this.#byNode.get(node) ?? [])].filter((entry) => entry.rule === rule);
+    return [...this.#byNode.find(node)].filter((entry) => entry.rule === rule);
   }
 
   latestOn(node: string): number {
@@ -87,7 +88,6 @@ export class Refusals implements Refused {
   #forget(entry: Entry | undefined): void {
     if (!entry) return;
     this.#entries.delete(keyOf(entry));
-    const onNode = this.#byNode.get(entry.node);
-    if (onNode?.delete(entry) && onNode.size === 0) this.#byNode.delete(entry.node);
+    this.#byNode.delete(entry.node, entry);
   }
 }

@@ -57,16 +57,6 @@ export function duplicateKey(key: string, first: Outline): string {
   return `duplicate key ${JSON.stringify(key)}, first on line ${first.line}`;
 }
 
-export type Fields = Readonly<Record<string, unknown>>;
-
-export function isFields(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
-export function fieldsOf(value: unknown): Fields {
-  return isFields(value) ? value : {};
-}
-
 /** Takes the faults that spoil no more than one document. The rest of the file is then still read. */
 export interface Tolerance {
   /** The later value stands, as in kubectl. */

@@ -2,18 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import type { z } from "zod";
 import { KINDS, type Kind, kindOf, type Objects } from "../objects/kinds.ts";
 import { parseAs, UnreadableError } from "../objects/unreadable.ts";
+import { type Fields, fieldsOf, isFields } from "../plumbing/values.ts";
 import type { Place } from "./document.ts";
-import {
-  type Document,
-  type Fields,
-  FileError,
-  fieldsOf,
-  formatPlace,
-  isFields,
-  type Outline,
-  outlineAt,
-  TEMPLATE,
-} from "./document.ts";
+import { type Document, FileError, formatPlace, type Outline, outlineAt, TEMPLATE } from "./document.ts";
 
 /** A Kubernetes object, and where it is written. */
 export interface Manifest {

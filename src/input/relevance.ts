@@ -23,11 +23,11 @@ export function poolsAndClassesIn(text: string): number {
 }
 
 /** Karpenter's labels are left out, as many a workload has one. */
-const OF_NODES = /karpenter(?!\.(sh|k8s\.aws)\/(?!v\d))|EC2NodeClass|max[-_]?pods|aws-node|vpc-cni|cilium/im;
+const OF_NODES = /karpenter(?!\.(sh|k8s\.aws)\/(?!v\d))|EC2NodeClass|aws-node|vpc-cni|cilium/im;
 
 /** Whether what is made from a text may be a pool, a class or their network. */
 export function bearsOnNodes(text: string): boolean {
-  return OF_NODES.test(text);
+  return OF_NODES.test(text) || MAX_PODS.test(text);
 }
 
 const NAME = new RegExp(`${MAX_PODS.source}(?:PerNode|_per_node)?\\\\?["']?`);

@@ -1,6 +1,7 @@
 import { MIB } from "../objects/quantity.ts";
+import { fieldsOf } from "../plumbing/values.ts";
 import { type Boundary, type Scan, scanJson, scanYaml } from "./boundaries.ts";
-import { type Document, decoderFor, FileError, fieldsOf, MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP } from "./document.ts";
+import { type Document, decoderFor, FileError, MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP } from "./document.ts";
 import { Input, NO_OBJECT } from "./input.ts";
 import { type Manifest, manifestsIn } from "./manifest.ts";
 import { endsInLog, isJson, LOG_START, normalised, parseDocuments } from "./parse.ts";

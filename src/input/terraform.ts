@@ -1,4 +1,5 @@
-import { type Document, type Fields, fieldsOf, type Outline, outlineAt } from "./document.ts";
+import { type Fields, fieldsOf, itemsOf } from "../plumbing/values.ts";
+import { type Document, type Outline, outlineAt } from "./document.ts";
 import { type Manifest, manifestsIn } from "./manifest.ts";
 import { parseDocuments } from "./parse.ts";
 
@@ -14,7 +15,7 @@ export function isTerraform(value: unknown): boolean {
 }
 
 function listOf(value: unknown): Fields[] {
-  return Array.isArray(value) ? value.map(fieldsOf) : [];
+  return itemsOf(value).map(fieldsOf);
 }
 
 /** Before an apply, a template has no id, and only the configuration shows who uses it. */

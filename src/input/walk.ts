@@ -1,7 +1,7 @@
-import { closeSync, existsSync, openSync, readdirSync, readSync, realpathSync, statSync } from "node:fs";
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { MIB } from "../objects/quantity.ts";
-import { type FileError, fileError, readText } from "./document.ts";
+import { bytesOf, type FileError, fileError, readText } from "./document.ts";
 import { poolsAndClassesIn } from "./relevance.ts";
 
 export interface Walk {
@@ -27,12 +27,7 @@ const LARGE = MIB;
 const START = /\bapiVersion["']?[ \t]*:\s*["']?([\w.-]+\/)?v\d|"terraform_version"|"root_module"/;
 
 function startsWithObject(path: string): boolean {
-  const [start, descriptor] = [Buffer.alloc(LARGE), openSync(path, "r")];
-  try {
-    readSync(descriptor, start);
-  } finally {
-    closeSync(descriptor);
-  }
+  const [start = Buffer.alloc(0)] = bytesOf(path, LARGE);
   // Without its zero bytes, UTF-16 reads the same.
   return START.test(start.toString("latin1").replaceAll("\0", ""));
 }

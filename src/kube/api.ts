@@ -36,6 +36,13 @@ export function hasStatus(error: unknown, ...statuses: readonly number[]): boole
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+/** For `catch`: these statuses give undefined, and any other error goes on. */
+export function ignoring(...statuses: readonly number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasStatus(error, ...statuses)) throw error;
+  };
+}
+
 /** Where a kind of object is served. */
 export interface Endpoint {
   readonly group: string;
@@ -102,13 +109,8 @@ export class Api {
   }
 
   /** Undefined if there is no such object. */
-  async get(path: string, signal?: AbortSignal): Promise<unknown> {
-    try {
-      return await this.call("GET", path, { signal });
-    } catch (error) {
-      if (hasStatus(error, 404)) return undefined;
-      throw error;
-    }
+  get(path: string, signal?: AbortSignal): Promise<unknown> {
+    return this.call("GET", path, { signal }).catch(ignoring(404));
   }
 
   /** Resolves once a successful answer has begun. */

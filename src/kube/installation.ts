@@ -18,5 +18,6 @@ export const WEBHOOK_PATHS = {
 };
 
 export const LEASES = { group: "coordination.k8s.io", version: "v1", plural: "leases" };
+export const EVENTS = { group: "", version: "v1", plural: "events" };
 export const SECRETS = { group: "", version: "v1", plural: "secrets" };
 export const DEPLOYMENTS = { group: "apps", version: "v1", plural: "deployments" };

@@ -1,5 +1,6 @@
 import type { Facts } from "../cluster/facts.ts";
 import type { Pod } from "../objects/pod.ts";
+import { Postings } from "../store/store.ts";
 import type { Need } from "./tally.ts";
 
 /**
@@ -31,7 +32,7 @@ export interface Reservation {
 export class Reservations {
   /** Oldest first. */
   readonly #byUid = new Map<string, Reservation>();
-  readonly #byNode = new Map<string, Set<Reservation>>();
+  readonly #byNode = new Postings<Reservation>();
   /** By uid, when each pod that still waits was first allowed. */
   readonly #firstAt = new Map<string, number>();
   readonly #listeners = new Set<(node: string) => void>();
@@ -57,7 +58,7 @@ export class Reservations {
     this.#firstAt.set(need.uid, firstAt);
     const reservation = { pod, node, need, daemon, expiresAt: Math.min(now + this.#lifetimeMs, firstAt + BELIEVED_MS) };
     this.#byUid.set(need.uid, reservation);
-    this.#byNode.set(node, (this.#byNode.get(node) ?? new Set<Reservation>()).add(reservation));
+    this.#byNode.add(node, reservation);
     for (const listener of this.#listeners) listener(node);
   }
 
@@ -66,7 +67,7 @@ export class Reservations {
   }
 
   on(node: string, now: number): Reservation[] {
-    return [...(this.#byNode.get(node) ?? [])].filter(({ expiresAt }) => expiresAt > now);
+    return [...this.#byNode.find(node)].filter(({ expiresAt }) => expiresAt > now);
   }
 
   all(now: number): Reservation[] {
@@ -82,8 +83,7 @@ export class Reservations {
     const reservation = this.#byUid.get(uid);
     if (!reservation) return;
     this.#byUid.delete(uid);
-    const onNode = this.#byNode.get(reservation.node);
-    if (onNode?.delete(reservation) && onNode.size === 0) this.#byNode.delete(reservation.node);
+    this.#byNode.delete(reservation.node, reservation);
     for (const listener of this.#listeners) listener(reservation.node);
   }
 }

@@ -1,3 +1,5 @@
+import { type Fields, fieldsOf, isFields, itemsOf } from "../plumbing/values.ts";
+
 /** A bound on some part of an object as it was sent, so that it can be checked before any work is done on it. */
 export interface Limit {
   /** A plural, as in "300 tolerations". */
@@ -13,20 +15,6 @@ export function excessOf(noun: string, raw: unknown, limits: readonly Limit[]): 
     if (found > most) return `the ${noun} has ${found} ${what}, and the limit is ${most}`;
   }
   return undefined;
-}
-
-export type Fields = Readonly<Record<string, unknown>>;
-
-const NO_FIELDS: Fields = {};
-const NO_ITEMS: readonly unknown[] = [];
-
-/** Nothing has been validated yet, so whatever has the wrong type counts as empty. */
-export function fieldsOf(value: unknown): Fields {
-  return typeof value === "object" && value !== null ? (value as Fields) : NO_FIELDS;
-}
-
-export function itemsOf(value: unknown): readonly unknown[] {
-  return Array.isArray(value) ? value : NO_ITEMS;
 }
 
 export function keyCount(value: unknown): number {
@@ -169,8 +157,8 @@ function withCountedAmounts(container: unknown): Fields {
  * it frees no room, claims none besides, and costs a ledger no more than a plain pod does.
  */
 export function withinLimits(pod: unknown): unknown {
-  if (typeof pod !== "object" || pod === null || Array.isArray(pod)) return pod;
-  const { metadata, spec, status } = pod as Fields;
+  if (!isFields(pod)) return pod;
+  const { metadata, spec, status } = pod;
   const excess = excessOf("pod", pod, POD_LIMITS);
   if (!excess) return { metadata, spec, status };
   const { labels, annotations, ownerReferences } = fieldsOf(metadata);

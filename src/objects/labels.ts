@@ -31,6 +31,10 @@ export interface Expression {
   readonly values?: readonly string[];
 }
 
+export function asRequirements(labels: Labels): readonly Expression[] {
+  return Object.entries(labels).map(([key, value]) => ({ key, operator: "In", values: [value] }));
+}
+
 export interface NodeTerm {
   readonly matchExpressions?: readonly Expression[];
   readonly matchFields?: readonly Expression[];

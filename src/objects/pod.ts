@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { BRANCH_ENI, fieldsOf, itemsOf, withinLimits } from "./bounds.ts";
+import { fieldsOf, itemsOf } from "../plumbing/values.ts";
+import { BRANCH_ENI, withinLimits } from "./bounds.ts";
 import * as field from "./fields.ts";
 import { type Meta, NO_LABELS, NONE, text } from "./fields.ts";
 import { ANYWHERE, HOSTNAME, type Labels, type Placement } from "./labels.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import * as field from "./fields.ts";
 import { type Meta, NO_LABELS, NONE, text } from "./fields.ts";
-import { type Expression, HOSTNAME, type Labels, type NodeTerm } from "./labels.ts";
+import { asRequirements, type Expression, HOSTNAME, type Labels, type NodeTerm } from "./labels.ts";
 
 /** What a claim and a volume must agree on. A hand-written file may leave out the size and the access modes. */
 export interface Shape {
@@ -110,7 +110,7 @@ export const labelSelector = z
     matchExpressions: z.array(field.expression.extend({ values: z.array(z.string()).nullish() })).nullish(),
   })
   .transform(({ matchLabels, matchExpressions }): Expression[] => [
-    ...Object.entries(matchLabels ?? NO_LABELS).map(([key, value]) => ({ key, operator: "In", values: [value] })),
+    ...asRequirements(matchLabels ?? NO_LABELS),
     ...(matchExpressions ?? NONE).map(({ key, operator, values }) => ({ key, operator, values: values ?? NONE })),
   ]);
 

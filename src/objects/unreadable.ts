@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { oncePer } from "../plumbing/cache.ts";
 import { InputError } from "../plumbing/errors.ts";
 
 /** `spec.containers[0].name`, with any key that is not a plain word in quotes. */
@@ -25,15 +26,10 @@ export class UnreadableError extends InputError {
 /** Only the first fault is reported, and gathering thousands more would hold up the event loop. */
 const TO_FIRST_FAULT: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
 
-const compiled = new WeakMap<z.ZodType, z.ZodType>();
-
-function compiledOnce<T>(schema: z.ZodType<T>): z.ZodType<T> {
-  if (!compiled.has(schema)) compiled.set(schema, z.compile(schema));
-  return compiled.get(schema) as z.ZodType<T>;
-}
+const compiled = oncePer((schema: z.ZodType) => z.compile(schema));
 
 export function parseAs<T>(what: string, schema: z.ZodType<T>, raw: unknown): T {
-  const result = compiledOnce(schema).safeParse(raw, TO_FIRST_FAULT);
+  const result = (compiled(schema) as z.ZodType<T>).safeParse(raw, TO_FIRST_FAULT);
   if (!result.success) throw new UnreadableError(what, result.error);
   return result.data;
 }

@@ -21,3 +21,16 @@ export async function inSlices<T>(items: Iterable<T>, visit: (item: T) => void):
     visit(item);
   }
 }
+
+/** Works through the items in their order, with at most `count` under way. Rejects as soon as one does. */
+export async function fewAtATime<T>(
+  count: number,
+  items: readonly T[],
+  work: (item: T) => Promise<unknown>,
+): Promise<void> {
+  const queue = items.values();
+  const worker = async (): Promise<void> => {
+    for (const item of queue) await work(item);
+  };
+  await Promise.all(items.slice(0, count).map(worker));
+}

@@ -5,6 +5,7 @@ import { claimsOf, topologyOf } from "../cluster/storage/claims.ts";
 import { isEnforcedEverywhere } from "../config/schema.ts";
 import { lostDisk } from "../diagnose/causes/disks.ts";
 import { findingOf } from "../diagnose/causes/index.ts";
+import { ignoring } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { withQuery } from "../kube/pages.ts";
 import { keyOf } from "../objects/fields.ts";
@@ -16,7 +17,6 @@ import type { ControllerOptions } from "../steering/kind.ts";
 import type { Controller, Plan, Touch } from "../steering/reconciler.ts";
 import { topologiesOf } from "../store/indexes.ts";
 import type { Change } from "../store/view.ts";
-import { isDone } from "./stranded.ts";
 
 export const RELEASED_AT = "slotkeeper.io/claim-released-at";
 
@@ -107,8 +107,8 @@ export function lostClaims({ api, engine, log, record }: ControllerOptions): Con
     loss.notBefore = engine.clock() + RECHECK_MS;
     if (await nodeExists(lost)) return;
     const preconditions = { uid: claim.uid, resourceVersion: claim.resourceVersion };
-    if (!(await isDone(api.call("DELETE", objectPath("PersistentVolumeClaim", claim), { body: { preconditions } }))))
-      return;
+    const deleting = api.call("DELETE", objectPath("PersistentVolumeClaim", claim), { body: { preconditions } });
+    if (!(await deleting.then(() => true, ignoring(404, 409)))) return;
     losses.delete(volume.name);
     releases.set(volume.name, { key: keyOf(claim), uid: claim.uid });
     log.info({ namespace: claim.namespace, name: claim.name, volume: volume.name }, "released a claim");
@@ -119,9 +119,8 @@ export function lostClaims({ api, engine, log, record }: ControllerOptions): Con
   /** A StatefulSet makes the missing claim only when one of its pods changes. */
   async function touchPods(volume: string, claim: string): Promise<void> {
     const annotations = { [RELEASED_AT]: new Date(engine.clock()).toISOString() };
-    for (const pod of waitingFor(claim)) {
-      await isDone(api.call("PATCH", objectPath("Pod", pod), { body: { metadata: { annotations } } }), [404]);
-    }
+    for (const pod of waitingFor(claim))
+      await api.call("PATCH", objectPath("Pod", pod), { body: { metadata: { annotations } } }).catch(ignoring(404));
     releases.delete(volume);
   }
 

@@ -4,6 +4,7 @@ import { noted, subjectOf } from "../cluster/finding.ts";
 import { claimsOf, pinnedNode } from "../cluster/storage/claims.ts";
 import type { Engine } from "../engine/engine.ts";
 import { modeFor } from "../engine/modes.ts";
+import { ignoring } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { DO_NOT_DISRUPT } from "../objects/labels.ts";
 import type { Node } from "../objects/node.ts";
@@ -13,7 +14,7 @@ import { forEachNode, readWhole } from "../steering/kind.ts";
 import { steersReplacement } from "../steering/new-pod.ts";
 import type { Controller, Plan } from "../steering/reconciler.ts";
 import { startsElsewhere } from "./elsewhere.ts";
-import { type BlockedPod, isDone, type RepairOptions, sceneFor, strandedOn } from "./stranded.ts";
+import { type BlockedPod, type RepairOptions, sceneFor, strandedOn } from "./stranded.ts";
 
 /** One move may free the room that the node's other pods wait for, so the next waits to see. */
 const SETTLE_MS = 10_000;
@@ -104,7 +105,7 @@ export function moves(options: RepairOptions): Controller {
     const { name, namespace, uid, resourceVersion } = pod;
     // The cached version is the one that had not started. If anything has been reported since, nothing is deleted.
     const body = { preconditions: { uid, resourceVersion } };
-    if (!(await isDone(api.call("DELETE", objectPath("Pod", pod), { body })))) return;
+    if (!(await api.call("DELETE", objectPath("Pod", pod), { body }).then(() => true, ignoring(404, 409)))) return;
     rounds.move(pod, now);
     const { rule, code, facts, message } = finding;
     log.info({ namespace, name, node, cause: code }, "evicted a stranded pod");

@@ -3,7 +3,7 @@ import { noted, subjectOf } from "../cluster/finding.ts";
 import { addressesInUse } from "../cluster/pools/cni.ts";
 import { failingNodes, standingShortage, TRIAL_MS, zoneOf, zonesWith } from "../cluster/shortages.ts";
 import { modeOn } from "../engine/modes.ts";
-import { hasStatus } from "../kube/api.ts";
+import { ignoring } from "../kube/api.ts";
 import { SHORTAGE } from "../objects/mark-keys.ts";
 import { type Node, type Shortage, shortageRecord } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
@@ -56,10 +56,7 @@ export function shortages(options: ControllerOptions): Controller {
 
   async function listenTo(pod: Pod): Promise<void> {
     if (!reads.take()) return;
-    const testimony = await hear(pod, api, engine).catch((error: unknown) => {
-      if (hasStatus(error, 404)) return "none" as const;
-      throw error;
-    });
+    const testimony = (await hear(pod, api, engine).catch(ignoring(404))) ?? "none";
     const now = engine.clock();
     heard.set(pod.uid, { testimony, until: now + Math.min(Math.max(failingMs / 6, (now - pod.boundAt) / 2), 300_000) });
   }

@@ -2,7 +2,6 @@ import type { Finding } from "../cluster/finding.ts";
 import type { Cause, Scene } from "../diagnose/cause.ts";
 import { CAUSES, problemsOf, sceneOf, whyWaiting } from "../diagnose/causes/index.ts";
 import type { Evidence } from "../diagnose/evidence.ts";
-import { hasStatus } from "../kube/api.ts";
 import { keyOf } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
 import { isWaiting, type Pod } from "../objects/pod.ts";
@@ -86,15 +85,4 @@ export function unplacedReports(options: RepairOptions): Controller {
       return { againAt: engine.clock() + RECHECK_MS };
     },
   };
-}
-
-/** False if the write found its object gone or changed. */
-export async function isDone(write: Promise<unknown>, statuses = [404, 409]): Promise<boolean> {
-  try {
-    await write;
-    return true;
-  } catch (error) {
-    if (hasStatus(error, ...statuses)) return false;
-    throw error;
-  }
 }

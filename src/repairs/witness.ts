@@ -6,6 +6,7 @@ import { sceneOf, whyWaiting } from "../diagnose/causes/index.ts";
 import { Evidence } from "../diagnose/evidence.ts";
 import type { Engine } from "../engine/engine.ts";
 import { type Api, pathOf } from "../kube/api.ts";
+import { EVENTS } from "../kube/installation.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { withQuery } from "../kube/pages.ts";
 import { SYSTEM_NAMESPACE } from "../objects/labels.ts";
@@ -18,7 +19,6 @@ import type { ClusterView } from "../store/view.ts";
  */
 export type Testimony = "none" | "weak" | "strong";
 
-const EVENTS = { group: "", version: "v1", plural: "events" };
 const MOST_EVENTS = 100;
 
 /** The kubelet repeats an Event at least every five minutes. */

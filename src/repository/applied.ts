@@ -2,16 +2,10 @@ import { isDeepStrictEqual } from "node:util";
 import { type Manifest, objectOf, titleOf } from "../input/manifest.ts";
 import { keyOf } from "../objects/fields.ts";
 import { classNameOf, type NodePool } from "../objects/karpenter.ts";
-import { ALL_KINDS, type Kind } from "../objects/kinds.ts";
+import type { Kind } from "../objects/kinds.ts";
 import type { Rule } from "../rules/rule.ts";
-import { Store } from "../store/store.ts";
+import type { Store } from "../store/store.ts";
 import type { ClusterView } from "../store/view.ts";
-
-export function copyOf(cluster: ClusterView | undefined): Store {
-  const store = new Store(cluster?.source ?? "files");
-  for (const kind of ALL_KINDS) for (const object of cluster?.list(kind) ?? []) store.set(kind, object);
-  return store;
-}
 
 /** Applying a manifest does not undo what controllers have bound. */
 export function apply(store: Store, manifest: Manifest, kind: Kind): void {

@@ -1,11 +1,10 @@
 import { z } from "zod";
-import { valueAt } from "../engine/patch.ts";
 import type { Request } from "../engine/request.ts";
-import { type Fields, fieldsOf } from "../input/document.ts";
 import { type Manifest, parseAt } from "../input/manifest.ts";
 import { keyOf } from "../objects/fields.ts";
 import { kindOf } from "../objects/kinds.ts";
 import { type Claim, claimSchema } from "../objects/storage.ts";
+import { type Fields, fieldsOf, valueAt } from "../plumbing/values.ts";
 import { requestOf, reviewSchema } from "../server/review.ts";
 import type { Store } from "../store/store.ts";
 import type { ClusterView } from "../store/view.ts";

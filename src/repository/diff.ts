@@ -1,7 +1,8 @@
 import { Document, isScalar, visit } from "yaml";
-import { type PatchOperation, valueAt } from "../engine/patch.ts";
+import type { PatchOperation } from "../engine/patch.ts";
 import { outlineAt } from "../input/document.ts";
 import { formatPath } from "../objects/unreadable.ts";
+import { valueAt } from "../plumbing/values.ts";
 import type { Case } from "./cases.ts";
 import type { Hunk } from "./report.ts";
 

@@ -1,8 +1,8 @@
 import { basename, normalize, sep } from "node:path";
-import { isFields } from "../input/document.ts";
 import { identityOf, type Manifest } from "../input/manifest.ts";
 import { TERRAFORM } from "../input/terraform.ts";
 import { groupsBy } from "../plumbing/groups.ts";
+import { isFields } from "../plumbing/values.ts";
 
 /** Objects that can stand in one cluster. */
 export interface Environment {

@@ -1,8 +1,9 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { type Fields, FileError, fieldsOf, isFields, readText } from "../input/document.ts";
+import { FileError, readText } from "../input/document.ts";
 import { parseDocuments } from "../input/parse.ts";
 import { quote } from "../plumbing/text.ts";
+import { type Fields, fieldsOf, isFields } from "../plumbing/values.ts";
 import { type Rendering, renderWith } from "./programs.ts";
 
 const NAMES = ["kustomization.yaml", "kustomization.yml", "Kustomization"];

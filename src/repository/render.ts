@@ -7,6 +7,7 @@ import { CHART, CHART_TEMPLATES, type Doubt, Input, type Skip } from "../input/i
 import { attempt, type Build, type Manifest } from "../input/manifest.ts";
 import { bearsOnNodes } from "../input/relevance.ts";
 import { groupsBy } from "../plumbing/groups.ts";
+import { fewAtATime } from "../plumbing/turns.ts";
 import { isPoolOrClass, textIn } from "./coverage.ts";
 import { overridesOf } from "./helmfile.ts";
 import { type Closure, closureOf, isComponent, kustomize, recipesIn } from "./kustomize.ts";
@@ -96,17 +97,6 @@ function helmJobs(chart: string, isExcluded: (path: string) => boolean): Job[] {
   }));
 }
 
-/** A few at a time. The renderings are in the order of the jobs. */
-async function runAll(jobs: readonly Job[]): Promise<(readonly [Job, Rendering])[]> {
-  const queue = jobs.entries();
-  const done: (readonly [Job, Rendering])[] = [];
-  const work = async (): Promise<void> => {
-    for (const [at, job] of queue) done[at] = [job, await job.run()];
-  };
-  await Promise.all(Array.from({ length: availableParallelism() }, work));
-  return done;
-}
-
 /** The input, with each Kustomization and chart built, and in the place of the files that it is made from. */
 export async function rendered(input: Input, isExcluded: (path: string) => boolean = () => false): Promise<Repository> {
   const errors: FileError[] = [];
@@ -130,7 +120,10 @@ export async function rendered(input: Input, isExcluded: (path: string) => boole
     const message = "This Component bears on maxPods, and was not judged: no Kustomization in the input uses it.";
     doubts.push({ file, line: 1, code: "not-rendered", message });
   }
-  for (const [job, { text = "", problem: failure }] of await runAll(jobs)) {
+  const renderings = new Map<Job, Rendering>();
+  await fewAtATime(availableParallelism(), jobs, async (job) => renderings.set(job, await job.run()));
+  for (const job of jobs) {
+    const { text = "", problem: failure } = renderings.get(job) ?? {};
     const [{ build }, output] = [job, new Input()];
     output.addOutput("its output", text);
     const problem = failure ?? output.errors[0]?.message;

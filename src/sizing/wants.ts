@@ -3,9 +3,17 @@ import { allows, tolerates } from "../cluster/matching.ts";
 import type { ResolvedClaim } from "../cluster/storage/claims.ts";
 import { localClasses } from "../cluster/storage/classes.ts";
 import { canonicalKey } from "../ec2/labels.ts";
-import { asRequirements, setsOf, type ValueSet } from "../ec2/requirements.ts";
+import { setsOf, type ValueSet } from "../ec2/requirements.ts";
 import { mountsOf } from "../ledger/needs.ts";
-import { type Expression, HOSTNAME, type NodeTerm, type Placement, type Taint, ZONE } from "../objects/labels.ts";
+import {
+  asRequirements,
+  type Expression,
+  HOSTNAME,
+  type NodeTerm,
+  type Placement,
+  type Taint,
+  ZONE,
+} from "../objects/labels.ts";
 import type { Pod } from "../objects/pod.ts";
 import { DEVICES } from "./new-nodes.ts";
 

@@ -1,12 +1,11 @@
 import type { Logger } from "pino";
 import { type Finding, textOf } from "../cluster/finding.ts";
 import { type Api, pathOf } from "../kube/api.ts";
+import { EVENTS } from "../kube/installation.ts";
 import { KINDS } from "../objects/kinds.ts";
 import { faultOf } from "../plumbing/errors.ts";
 import { printableLines } from "../plumbing/text.ts";
 import { TokenBucket } from "../plumbing/token-bucket.ts";
-
-const EVENTS = { group: "", version: "v1", plural: "events" };
 
 /** An Event lives for an hour. Each resync finds a condition that lasts again, so it is always on show. */
 const REPEAT_MS = 30 * 60_000;

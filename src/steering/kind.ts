@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import type { Finding } from "../cluster/finding.ts";
 import type { Engine } from "../engine/engine.ts";
-import { type Api, hasStatus } from "../kube/api.ts";
+import { type Api, ignoring } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { NONE } from "../objects/fields.ts";
 import { KINDS, type Objects } from "../objects/kinds.ts";
@@ -34,22 +34,15 @@ export class OwnWrites {
   }
 
   async patch<K extends Patched>(kind: K, cached: Objects[K], body: object): Promise<void> {
-    try {
-      const answer = await this.#api.call("PATCH", objectPath(kind, cached), { body });
-      this.#answers.set(cached, parseAs(kind, KINDS[kind].schema, answer));
-    } catch (error) {
-      // Either way the cache is behind, and the watch will bring the object that replaces this one.
-      if (!hasStatus(error, 404, 409)) throw error;
-      this.#answers.set(cached, undefined);
-    }
+    // Either way the cache is behind, and the watch will bring the object that replaces this one.
+    const answer = await this.#api.call("PATCH", objectPath(kind, cached), { body }).catch(ignoring(404, 409));
+    this.#answers.set(cached, answer === undefined ? undefined : parseAs(kind, KINDS[kind].schema, answer));
   }
 }
 
 /** The whole pod, of which the cache keeps a part. Undefined if it is gone. */
 export function readWhole(pod: Pod, api: Pick<Api, "call">): Promise<unknown> {
-  return api.call("GET", objectPath("Pod", pod)).catch((error: unknown) => {
-    if (!hasStatus(error, 404)) throw error;
-  });
+  return api.call("GET", objectPath("Pod", pod)).catch(ignoring(404));
 }
 
 export interface ControllerOptions {

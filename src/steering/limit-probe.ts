@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { z } from "zod";
 import { modeOf } from "../cluster/facts.ts";
 import type { Engine } from "../engine/engine.ts";
-import { type Api, hasStatus } from "../kube/api.ts";
+import { type Api, hasStatus, ignoring } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import type { CsiNode } from "../objects/node.ts";
 import { parseAs } from "../objects/unreadable.ts";
@@ -39,9 +39,7 @@ async function mayReadMetrics(api: Asked): Promise<boolean> {
 /** A count can be tried only on a driver that a node has. Before there is one, the API server's own word has to do. */
 async function isPromised(api: Asked): Promise<boolean> {
   // It answers 403 before it looks for the object.
-  await dryRun(api, "slotkeeper", []).catch((error: unknown) => {
-    if (!hasStatus(error, 404)) throw error;
-  });
+  await dryRun(api, "slotkeeper", []).catch(ignoring(404));
   return isGateOn(api);
 }
 

@@ -2,6 +2,7 @@ import { type Api, hasStatus, pathOf } from "../kube/api.ts";
 import { type Listing, pagesOf, whileAlive } from "../kube/pages.ts";
 import { FORECAST } from "../objects/mark-keys.ts";
 import { messageOf, RemoteError } from "../plumbing/errors.ts";
+import { fewAtATime } from "../plumbing/turns.ts";
 import type { ControllerOptions } from "./kind.ts";
 import type { Controller } from "./reconciler.ts";
 import { type Bearer, forecast, limits, markers, nodeMarks, opening, type Removal, showsLimits } from "./removals.ts";
@@ -75,11 +76,8 @@ async function take(step: Step, options: SweepOptions): Promise<void> {
   const { kind, namespace, removal, ...listing } = step;
   const path = pathOf(BEARERS[kind], namespace);
   for await (const { items } of pagesOf(options.api, path, options.signal, { ...listing, pageBytes: PAGE_BYTES })) {
-    const marked = (items as readonly Bearer[]).filter(removal).values();
-    const work = async (): Promise<void> => {
-      for (const object of marked) await remove(step, object, options);
-    };
-    await Promise.all(Array.from({ length: AT_ONCE }, work));
+    const marked = (items as readonly Bearer[]).filter(removal);
+    await fewAtATime(AT_ONCE, marked, (object) => remove(step, object, options));
   }
 }
 

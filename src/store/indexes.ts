@@ -7,6 +7,7 @@ import type { Node } from "../objects/node.ts";
 import { isTerminal, isWaiting, type Pod } from "../objects/pod.ts";
 import { NODE_NAME, namesOneNode, TOPOLVM_CAPACITY, type Volume } from "../objects/storage.ts";
 import { isPass } from "../objects/terms.ts";
+import { oncePer } from "../plumbing/cache.ts";
 
 export interface IndexSpec<K extends Kind> {
   readonly kind: K;
@@ -21,18 +22,11 @@ function one(value: string | undefined): readonly string[] {
   return value === undefined ? NONE : [value];
 }
 
-const knownTopologies = new WeakMap<Node, readonly string[]>();
-
 /** Every way in which a volume can be tied to this node. See `Volume.topology`. */
-export function topologiesOf(node: Node): readonly string[] {
-  let topologies = knownTopologies.get(node);
-  if (!topologies) {
-    const labels = Object.entries(node.labels).filter(([key]) => namesOneNode(key));
-    topologies = [`${NODE_NAME}=${node.name}`, ...labels.map(([key, value]) => `${key}=${value}`)];
-    knownTopologies.set(node, topologies);
-  }
-  return topologies;
-}
+export const topologiesOf = oncePer((node: Node): readonly string[] => {
+  const labels = Object.entries(node.labels).filter(([key]) => namesOneNode(key));
+  return [`${NODE_NAME}=${node.name}`, ...labels.map(([key, value]) => `${key}=${value}`)];
+});
 
 export function claimKeysOf({ namespace, claims }: Pod): readonly string[] {
   return claims.flatMap(({ name }) => (name ? `${namespace}/${name}` : NONE));

@@ -136,6 +136,12 @@ export class Store implements ClusterView {
   }
 }
 
+export function copyOf(view: ClusterView | undefined, source = view?.source ?? "files"): Store {
+  const store = new Store(source);
+  for (const kind of ALL_KINDS) for (const object of view?.list(kind) ?? []) store.set(kind, object);
+  return store;
+}
+
 /** A cluster that is all there is to it: nothing to follow, and nothing to read past. */
 export class Snapshot implements Cluster {
   readonly view: Store;

@@ -1,11 +1,12 @@
 import { parse } from "yaml";
 import { z } from "zod";
-import { asRequirements } from "../../ec2/requirements.ts";
 import * as field from "../../objects/fields.ts";
 import type { JuiceFsConfig } from "../../objects/installation.ts";
 import type { Labels } from "../../objects/labels.ts";
+import { asRequirements } from "../../objects/labels.ts";
 import { effectiveRequests, NO_REQUESTS, type Requests } from "../../objects/requests.ts";
 import { oncePer } from "../../plumbing/cache.ts";
+import { matchesLabels } from "../matching.ts";
 
 const amounts = z.object({ cpu: field.millicores.optional(), memory: field.units.optional() }).nullish();
 
@@ -62,14 +63,10 @@ export interface Selected {
 }
 
 /** True or false, and undefined where it cannot be told. */
-function matchesLabels(wanted: z.output<typeof selector>, labels: Labels | undefined): boolean | undefined {
+function mayMatch(wanted: z.output<typeof selector>, labels: Labels | undefined): boolean | undefined {
   const expressions = [...asRequirements(wanted.matchLabels ?? {}), ...(wanted.matchExpressions ?? [])];
   if (!labels) return expressions.length === 0 ? true : undefined;
-  return expressions.every(({ key, operator, values }) => {
-    const has = Object.hasOwn(labels, key);
-    const isListed = has && (values ?? []).includes(labels[key] ?? "");
-    return { In: isListed, NotIn: !isListed, Exists: has, DoesNotExist: !has }[operator] === true;
-  });
+  return matchesLabels(expressions, labels);
 }
 
 function matchesClaim(wanted: Patch["pvcSelector"], claim: Selected | undefined): (boolean | undefined)[] {
@@ -80,7 +77,7 @@ function matchesClaim(wanted: Patch["pvcSelector"], claim: Selected | undefined)
   // The driver does not look at the labels once a class is named.
   return [
     matchName ? equal(matchName, claim.name) : true,
-    className ? equal(className, claim.className) : matchesLabels(wanted, claim.labels),
+    className ? equal(className, claim.className) : mayMatch(wanted, claim.labels),
   ];
 }
 
@@ -95,7 +92,7 @@ export interface Shape {
  */
 export function patched(shape: Shape, patches: readonly Patch[], claim: Selected | undefined): Shape {
   return patches.reduce((before: Shape, { pvcSelector, nodeSelector, resources, hostNetwork }) => {
-    const matches = [...matchesClaim(pvcSelector, claim), nodeSelector ? matchesLabels(nodeSelector, undefined) : true];
+    const matches = [...matchesClaim(pvcSelector, claim), nodeSelector ? mayMatch(nodeSelector, undefined) : true];
     if (matches.includes(false)) return before;
     const after = { requests: resources ?? before.requests, hostNetwork: hostNetwork ?? before.hostNetwork };
     if (!matches.includes(undefined)) return after;

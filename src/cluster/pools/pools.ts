@@ -1,7 +1,6 @@
 import { catalogOf, type InstanceType } from "../../ec2/catalog.ts";
 import { canonicalKey, isTypeLabel, LAUNCH_LABELS, labelOf } from "../../ec2/labels.ts";
 import {
-  asRequirements,
   EVERYTHING,
   intersect,
   isEmpty,
@@ -15,6 +14,7 @@ import { classNameOf, type NodeClass, type NodePool } from "../../objects/karpen
 import {
   AUTO_MODE,
   AUTO_NODE_CLASS,
+  asRequirements,
   CAPACITY_TYPE,
   COMPUTE_TYPE,
   HOSTNAME,

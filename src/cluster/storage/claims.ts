@@ -1,12 +1,12 @@
-import { NO_LABELS, NONE } from "../../objects/fields.ts";
-import { ANYWHERE, type Labels, SELECTED_NODE } from "../../objects/labels.ts";
+import { NONE } from "../../objects/fields.ts";
+import { type Labels, SELECTED_NODE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import { isWaiting, type Pod, type PodClaim } from "../../objects/pod.ts";
 import type { Ask, Shape, StorageClass, Volume } from "../../objects/storage.ts";
 import { BoundedCache } from "../../plumbing/cache.ts";
 import { topologiesOf } from "../../store/indexes.ts";
 import { type ClusterView, derived, first } from "../../store/view.ts";
-import { selects } from "../matching.ts";
+import { matchesLabels } from "../matching.ts";
 
 /** As much as is known of one of a pod's claims. */
 export interface ResolvedClaim {
@@ -148,16 +148,13 @@ function bestFit(className: string, ask: Ask, taken: ReadonlySet<Volume>, view: 
   const labelled = selector
     .filter(({ operator, values }) => operator === "In" && values?.length === 1)
     .map(({ key, values }) => view.find("freeVolumesByLabel", `${key}=${values?.[0]}`));
-  const placement = { ...ANYWHERE, terms: [{ matchExpressions: selector }] };
-  const isSelected = (labels = NO_LABELS): boolean =>
-    selector.length === 0 || selects(placement, { name: "", labels, taints: NONE });
   let best: Volume | undefined;
   let least = Number.POSITIVE_INFINITY;
   for (const volume of shortest([view.find("freeVolumesByClass", className), ...labelled])) {
     const { offer } = volume;
     const size = offer?.size ?? Number.MAX_VALUE;
     if (size >= least || !offer || volume.storageClass !== className || taken.has(volume)) continue;
-    if (holds(offer, ask) && isSelected(offer.labels)) [best, least] = [volume, size];
+    if (holds(offer, ask) && matchesLabels(selector, offer.labels)) [best, least] = [volume, size];
   }
   return best;
 }

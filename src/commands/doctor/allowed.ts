@@ -3,10 +3,9 @@
 import { onlyWhatIsRead } from "../../cluster/drivers/juicefs-patches.ts";
 import type { Config } from "../../config/schema.ts";
 import { readUserData } from "../../ec2/user-data.ts";
-import { type Fields, fieldsOf, isFields } from "../../input/document.ts";
 import type { KeyFilter } from "../../kube/compact.ts";
-import { itemsOf } from "../../objects/bounds.ts";
 import { KUBELET_CONVERSION } from "../../objects/karpenter.ts";
+import { type Fields, fieldsOf, isFields, itemsOf } from "../../plumbing/values.ts";
 import { keysRead } from "../../rules/index.ts";
 
 /** In place of a text of which only the presence counts. */

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { selects } from "../../cluster/matching.ts";
+import { matchesLabels } from "../../cluster/matching.ts";
 import { type CniFlags, withCniFlags } from "../../config/capacity.ts";
 import type { Config } from "../../config/schema.ts";
 import { Evidence } from "../../diagnose/evidence.ts";
@@ -8,7 +8,7 @@ import { loadConfig } from "../../engine/config.ts";
 import type { Manifest } from "../../input/manifest.ts";
 import type { KeyFilter } from "../../kube/compact.ts";
 import { NAME } from "../../kube/installation.ts";
-import { keyOf, NO_LABELS, NONE } from "../../objects/fields.ts";
+import { keyOf } from "../../objects/fields.ts";
 import type { Expression } from "../../objects/labels.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { InputError } from "../../plumbing/errors.ts";
@@ -71,12 +71,11 @@ function selectionOf(
   { namespace, selector }: DoctorFlags,
 ): ((pod: Pod) => boolean) | undefined {
   if (!pod && !namespace && !selector) return undefined;
-  const matchExpressions = expressionsOf(selector);
-  const labelled = { nodeSelector: NO_LABELS, terms: selector ? [{ matchExpressions }] : NONE, tolerations: NONE };
+  const expressions = expressionsOf(selector);
   return (each) =>
     (!namespace || each.namespace === namespace) &&
     (!pod || [each.name, keyOf(each), `pod/${each.name}`, `pods/${each.name}`].includes(pod)) &&
-    selects(labelled, { name: each.name, labels: each.labels, taints: NONE });
+    matchesLabels(expressions, each.labels);
 }
 
 export interface DoctorFlags extends CniFlags {

@@ -1,21 +1,20 @@
 import type { Config } from "../../config/schema.ts";
 import { ENI_CONFIGS } from "../../diagnose/evidence.ts";
 import type { Unread } from "../../diagnose/notes.ts";
-import { fieldsOf } from "../../input/document.ts";
 import { type LoadOptions, SnapshotLoader } from "../../input/load.ts";
 import { type Manifest, manifestsIn } from "../../input/manifest.ts";
 import { type Endpoint, hasStatus, pathOf } from "../../kube/api.ts";
 import { Compactor, type KeyFilter } from "../../kube/compact.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
-import { LEASES, NAME } from "../../kube/installation.ts";
+import { EVENTS, LEASES, NAME } from "../../kube/installation.ts";
 import { pagesOf } from "../../kube/pages.ts";
 import { PatientApi } from "../../kube/patient-api.ts";
 import { Reflector } from "../../kube/reflector.ts";
-import { itemsOf } from "../../objects/bounds.ts";
-import { ALL_KINDS, KINDS } from "../../objects/kinds.ts";
+import { KINDS } from "../../objects/kinds.ts";
 import { InputError } from "../../plumbing/errors.ts";
+import { fieldsOf, itemsOf } from "../../plumbing/values.ts";
 import { kindsJudged } from "../../rules/index.ts";
-import { Snapshot, Store } from "../../store/store.ts";
+import { copyOf, Snapshot, Store } from "../../store/store.ts";
 import { first } from "../../store/view.ts";
 import { inListingOrder, listError, warnOf } from "../read-cluster.ts";
 
@@ -48,18 +47,11 @@ export interface LiveOptions {
 }
 
 const BESIDE_THE_VIEW = [
-  { kind: "Event", endpoint: { group: "", version: "v1", plural: "events" }, fieldSelector: undefined },
+  { kind: "Event", endpoint: EVENTS, fieldSelector: undefined },
   { kind: "Lease", endpoint: LEASES, fieldSelector: `metadata.name=${NAME}` },
 ];
 
 const OF_TENANTS = ["pods", "persistentvolumeclaims", "events"];
-
-/** A cluster that is known only in part is read as files are, where absence says little. */
-function asFiles(live: Store): Store {
-  const files = new Store("files");
-  for (const kind of ALL_KINDS) for (const object of live.list(kind)) files.set(kind, object);
-  return files;
-}
 
 /** Lists each kind once, as far as the account may. It neither watches nor writes. */
 export async function readLive(options: LiveOptions): Promise<Source> {
@@ -124,5 +116,6 @@ export async function readLive(options: LiveOptions): Promise<Source> {
   }
   if (unread.has("nodes") && unread.has("pods") && !unread.get("pods")) throw refusal;
   const isWhole = [...unread.keys()].every((plural) => /^(events|leases|nodeclaims)$/.test(plural));
-  return { cluster: new Snapshot(isWhole ? store : asFiles(store)), unread };
+  // A cluster that is known only in part is read as files are, where absence says little.
+  return { cluster: new Snapshot(isWhole ? store : copyOf(store, "files")), unread };
 }

@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import type { FieldPath } from "../../cluster/finding.ts";
 import type { Config } from "../../config/schema.ts";
-import { fieldsOf, formatPlace, isFields } from "../../input/document.ts";
+import { formatPlace } from "../../input/document.ts";
 import { identityOf, type Manifest, titleOf } from "../../input/manifest.ts";
 import { groupsBy } from "../../plumbing/groups.ts";
+import { fieldsOf, isFields } from "../../plumbing/values.ts";
 import type { Snapshot } from "../../store/store.ts";
 import { contextsOf } from "../check.ts";
 import { describesGroups } from "../groups/index.ts";

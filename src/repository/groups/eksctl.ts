@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { FieldPath } from "../../cluster/finding.ts";
-import { fieldsOf } from "../../input/document.ts";
 import { type Manifest, parseAt } from "../../input/manifest.ts";
 import { quote } from "../../plumbing/text.ts";
+import { fieldsOf } from "../../plumbing/values.ts";
 import { type AddOn, addOnOf, count, familyNamed, inUserData, kubeletBlock, ofTypes, type Written } from "./group.ts";
 
 const DEFAULT_TYPE = "m5.large";

@@ -2,11 +2,11 @@ import { z } from "zod";
 import type { FieldPath } from "../../cluster/finding.ts";
 import { askedInUserData } from "../../ec2/kubelet.ts";
 import { readUserData } from "../../ec2/user-data.ts";
-import { fieldsOf } from "../../input/document.ts";
 import type { Manifest } from "../../input/manifest.ts";
 import { parseDocuments } from "../../input/parse.ts";
 import type { AmiFamily } from "../../objects/karpenter.ts";
 import { type Expression, INSTANCE_TYPE } from "../../objects/labels.ts";
+import { fieldsOf } from "../../plumbing/values.ts";
 import type { NodeGroup } from "../../rules/max-pods/groups.ts";
 
 /** A node group as a file states it. */

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { fieldsOf } from "../../input/document.ts";
 import { type Manifest, parseAt, titleOf } from "../../input/manifest.ts";
 import { expression } from "../../objects/fields.ts";
 import { ARCH, type Expression, KARPENTER_AWS } from "../../objects/labels.ts";
+import { fieldsOf } from "../../plumbing/values.ts";
 import { familyNamed, kubeletBlock, type Written } from "./group.ts";
 
 const provisioner = z.object({

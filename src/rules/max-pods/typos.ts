@@ -8,6 +8,7 @@ import { canonicalKey, isTypeLabel, LAUNCH_LABELS, type Provider, typeLabelKeys 
 import { launchableTypes, OPERATORS } from "../../ec2/requirements.ts";
 import type { Kubelet, NodePool } from "../../objects/karpenter.ts";
 import { type Expression, INSTANCE_TYPE } from "../../objects/labels.ts";
+import { oncePer } from "../../plumbing/cache.ts";
 import { didYouMean, quote } from "../../plumbing/text.ts";
 
 export const REQUIREMENTS: FieldPath = ["spec", "template", "spec", "requirements"];
@@ -96,13 +97,7 @@ function* typosIn(
   }
 }
 
-const families = new WeakMap<Catalog, ReadonlySet<string>>();
-
-function familiesOf(catalog: Catalog): ReadonlySet<string> {
-  const known = families.get(catalog) ?? new Set([...catalog.keys()].map((name) => name.split(".")[0] ?? ""));
-  families.set(catalog, known);
-  return known;
-}
+const familiesOf = oncePer((catalog: Catalog) => new Set([...catalog.keys()].map((name) => name.split(".")[0] ?? "")));
 
 function* requirementTypos(pool: NodePool, provider: Provider, catalog: Catalog): Generator<Finding> {
   let searches = 0;

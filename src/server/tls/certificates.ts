@@ -2,6 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { EventEmitter } from "node:events";
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
+import { oncePer } from "../../plumbing/cache.ts";
 import type { KeyPair } from "./issue.ts";
 
 /** A certificate to serve, and the authorities that this replica's peers may have theirs from. */
@@ -69,14 +70,10 @@ export class Certificates extends EventEmitter<{ change: [] }> {
  * nothing, because the kubelet's probes have no certificate.
  */
 export function knownClients(certificates: Certificates): (socket: Socket) => boolean {
-  const verdicts = new WeakMap<Socket, boolean>();
-  return (socket) => {
+  return oncePer((socket: Socket) => {
     const tls = socket as TLSSocket;
+    const peer = tls.getPeerX509Certificate();
     // A resumed session counts as authorized even if it never showed a certificate.
-    const check = (peer = tls.getPeerX509Certificate()): boolean =>
-      peer !== undefined && (tls.authorized || certificates.isReplica(peer));
-    const verdict = verdicts.get(socket) ?? check();
-    verdicts.set(socket, verdict);
-    return verdict;
-  };
+    return peer !== undefined && (tls.authorized || certificates.isReplica(peer));
+  });
 }
