@@ -3,6 +3,7 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { addCniOptions, wholeNumber } from "./cni-flags.ts";
 import { print } from "./terminal.ts";
 
+const KUBECONFIG_HELP = "the cluster (default: the pod's own, else $KUBECONFIG or ~/.kube/config)";
 const NAMESPACE_HELP = "where the Secret and the Lease live (default: the service account's, else the kubeconfig's)";
 
 function port(value: string): number {
@@ -133,7 +134,7 @@ export function program(): Command {
     .addOption(new Option("-A, --all-namespaces", "the pods of every namespace (the default)").conflicts("namespace"))
     .option("-l, --selector <labels>", "only the pods with these labels, as for kubectl")
     .addOption(new Option("--context <name>", "the kubeconfig's context to use").conflicts("snapshot"))
-    .option("--kubeconfig <file>", "the cluster (default: the pod's own, else $KUBECONFIG or ~/.kube/config)")
+    .option("--kubeconfig <file>", KUBECONFIG_HELP)
     .addOption(new Option("--snapshot <paths...>", "manifests to use in place of a cluster").conflicts("kubeconfig"))
     .option("--config <file>", "the YAML config file")
     .addOption(new Option("--format <format>", "the report's format").choices(["text", "json"]).default("text"))
@@ -161,7 +162,7 @@ export function program(): Command {
     .command("status")
     .description("show whether an install works, its marks, and what enforcing would do; stores nothing")
     .argument("[node]", "only this node's marks and pods")
-    .option("--kubeconfig <file>", "the cluster (default: the pod's own, else $KUBECONFIG or ~/.kube/config)")
+    .option("--kubeconfig <file>", KUBECONFIG_HELP)
     .option("--context <name>", "the kubeconfig's context to use")
     .option("-n, --namespace <name>", "where it is installed (default: where the webhooks point, else slotkeeper)")
     .option("--config <file>", "the server's config file (default: the install's ConfigMap)")
@@ -185,7 +186,7 @@ export function program(): Command {
     .option("--dry-run", "only say what would be removed")
     .option("--scale-down", "first stop the chart's Deployment, whose replicas would put everything back")
     .option("--remove-roles", "last remove the roles slotkeeper-removal, which helm uninstall leaves")
-    .option("--kubeconfig <file>", "the cluster (default: the pod's own, else $KUBECONFIG or ~/.kube/config)")
+    .option("--kubeconfig <file>", KUBECONFIG_HELP)
     .option("--context <name>", "the kubeconfig's context to use")
     .option("--namespace <name>", NAMESPACE_HELP)
     .addHelpText(
@@ -197,7 +198,7 @@ export function program(): Command {
   root
     .command("watchdog")
     .description("lift every mark whenever no replica of `serve --leader-elect` holds the Lease")
-    .option("--kubeconfig <file>", "the cluster (default: the pod's own, else $KUBECONFIG or ~/.kube/config)")
+    .option("--kubeconfig <file>", KUBECONFIG_HELP)
     .option("--namespace <name>", "where the Lease lives (default: the service account's, else the kubeconfig's)")
     .addHelpText("after", examples("slotkeeper watchdog --namespace slotkeeper"))
     .action(async (flags) => {

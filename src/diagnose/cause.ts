@@ -192,3 +192,7 @@ export function waits(pod: Pod, evidence: Evidence): boolean {
   if (isTerminal(pod)) return rejection !== undefined;
   return pod.phase === "Pending" || containers.length > 0 || lacksSandbox;
 }
+
+export function isStarting({ createdAt }: Node, { now, config }: Scene): boolean {
+  return now - createdAt < config.nodeReadiness.timeoutSeconds * 1000;
+}

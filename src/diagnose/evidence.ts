@@ -5,6 +5,8 @@ import * as field from "../objects/fields.ts";
 import { epochMs, keyOf, type Meta, NONE, text } from "../objects/fields.ts";
 import type { Placement, Taint } from "../objects/labels.ts";
 import { BoundedCache } from "../plumbing/cache.ts";
+import { Postings } from "../store/store.ts";
+import { first } from "../store/view.ts";
 import { type Asks, asksSchema, NO_ASKS } from "./asks.ts";
 import { discreet } from "./evidence-text.ts";
 
@@ -152,6 +154,8 @@ const eventEvidence = z
 
 export type Event = NonNullable<z.output<typeof eventEvidence>>;
 
+const eniConfigEvidence = z.object({});
+
 export const ENI_CONFIGS = { group: "crd.k8s.amazonaws.com", version: "v1alpha1", plural: "eniconfigs" };
 
 const READERS = new Map<string, readonly z.ZodType[]>([
@@ -162,7 +166,7 @@ const READERS = new Map<string, readonly z.ZodType[]>([
   ["coordination.k8s.io/Lease", [leaseEvidence]],
   ["/Event", [eventEvidence]],
   ["events.k8s.io/Event", [eventEvidence]],
-  [`${ENI_CONFIGS.group}/ENIConfig`, [z.object({})]],
+  [`${ENI_CONFIGS.group}/ENIConfig`, [eniConfigEvidence]],
 ]);
 
 /** What takes evidence from an object. */
@@ -193,41 +197,27 @@ export class Evidence {
   readonly #alike = new BoundedCache<Asks>(10_000);
   readonly #pods = new Map<string, typeof SILENT_POD>();
   readonly #nodes = new Map<string, typeof SILENT_NODE>();
-  readonly #events = new Map<string, Event[]>();
+  readonly #events = new Postings<Event>();
 
-  /** Whether it found something in the object. What it cannot read says nothing. */
-  add({ group, kind, namespace, name, value }: Omit<Manifest, "file" | "outline">): boolean {
+  /** What it cannot read says nothing. */
+  add({ group, kind, namespace, name, value }: Omit<Manifest, "file" | "outline">): void {
     const key = keyOf({ namespace, name });
-    const keep = <T>(reader: z.ZodType<T | undefined>, put: (found: T) => unknown): boolean => {
-      const found = reader.safeParse(value).data;
+    const readers = readersOf({ group, kind, name });
+    const keep = <T>(reader: z.ZodType<T | undefined>, put: (found: T) => unknown): void => {
+      const found = readers.includes(reader) ? reader.safeParse(value).data : undefined;
       if (found !== undefined) put(found);
-      return found !== undefined;
     };
-    switch (`${group}/${kind}`) {
-      case "/Pod":
-        keep(asksSchema, (asks) => this.#keepAsks(key, asks));
-        return keep(podEvidence, (pod) => isSilent(pod) || this.#pods.set(key, pod));
-      case "/Node":
-        return keep(nodeEvidence, (node) => this.#nodes.set(key, node));
-      case "/PersistentVolume":
-        return keep(volumeEvidence, (reach) => this.volumes.set(key, reach));
-      case "karpenter.sh/NodeClaim":
-        return keep(nodeClaimEvidence, (claim) => {
-          this.nodeClaims.set(key, claim);
-          this.startupTaints.set(claim.nodeName, claim.startupTaints);
-        });
-      case "coordination.k8s.io/Lease":
-        return name === NAME && keep(leaseEvidence, (lease) => this.leases.push(lease));
-      case `${ENI_CONFIGS.group}/ENIConfig`:
-        return !!this.eniConfigs.add(name);
-      case "/Event":
-      case "events.k8s.io/Event":
-        return keep(eventEvidence, (event) => {
-          this.#events.get(event.about)?.push(event) ?? this.#events.set(event.about, [event]);
-        });
-      default:
-        return false;
-    }
+    keep(asksSchema, (asks) => this.#keepAsks(key, asks));
+    keep(podEvidence, (pod) => isSilent(pod) || this.#pods.set(key, pod));
+    keep(nodeEvidence, (node) => this.#nodes.set(key, node));
+    keep(volumeEvidence, (reach) => this.volumes.set(key, reach));
+    keep(nodeClaimEvidence, (claim) => {
+      this.nodeClaims.set(key, claim);
+      this.startupTaints.set(claim.nodeName, claim.startupTaints);
+    });
+    keep(leaseEvidence, (lease) => this.leases.push(lease));
+    keep(eniConfigEvidence, () => this.eniConfigs.add(name));
+    keep(eventEvidence, (event) => this.#events.add(event.about, event));
   }
 
   #keepAsks(key: string, asks: Asks): void {
@@ -244,7 +234,7 @@ export class Evidence {
   }
 
   get hasEvents(): boolean {
-    return this.#events.size > 0;
+    return first(this.#events.values()) !== undefined;
   }
 
   ofPod(pod: Meta): typeof SILENT_POD {
@@ -257,7 +247,7 @@ export class Evidence {
 
   /** The newest first, without those of an earlier object of that name. */
   eventsOf(kind: string, object: Pick<Meta, "namespace" | "name" | "uid">): Event[] {
-    return (this.#events.get(`${kind} ${keyOf(object)}`) ?? NONE)
+    return [...this.#events.find(`${kind} ${keyOf(object)}`)]
       .filter(({ uid }) => !uid || !object.uid || uid === object.uid)
       .sort((a, b) => b.at - a.at);
   }

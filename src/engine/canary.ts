@@ -1,9 +1,7 @@
 import { PASSING_TAINT } from "../cluster/daemons.ts";
 import { derivedFacts, type Facts } from "../cluster/facts.ts";
 import { type FutureNode, type Host, runsOn, selects } from "../cluster/matching.ts";
-import { classOf, futureNodes, launchOf } from "../cluster/pools/pools.ts";
-import { catalogOf } from "../ec2/catalog.ts";
-import { launchableTypes } from "../ec2/requirements.ts";
+import { classOf, futureNodes, launchOf, typesOf } from "../cluster/pools/pools.ts";
 import { NONE } from "../objects/fields.ts";
 import type { NodePool } from "../objects/karpenter.ts";
 import type { Labels, Placement } from "../objects/labels.ts";
@@ -24,7 +22,7 @@ function asPlacement(nodeSelector: Labels): Placement {
 function launchedBy(pool: NodePool, selector: Labels, facts: Facts): FutureNode[] {
   const launch = launchOf(pool, classOf(pool, facts));
   const placement = asPlacement(selector);
-  return launchableTypes(catalogOf(facts.config.instanceTypes), launch)
+  return typesOf(launch, facts)
     .map(futureNodes(launch, pool.taints))
     .filter((node) => selects(placement, node))
     .map(({ taints, label }) => ({

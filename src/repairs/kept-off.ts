@@ -1,13 +1,13 @@
 import { noted, subjectOf } from "../cluster/finding.ts";
 import type { Engine } from "../engine/engine.ts";
-import { keyOf } from "../objects/fields.ts";
 import { FORECAST } from "../objects/mark-keys.ts";
 import { ownTaintOf } from "../objects/node.ts";
-import { isWaiting, type Pod } from "../objects/pod.ts";
+import type { Pod } from "../objects/pod.ts";
 import { closedTo } from "../steering/expected.ts";
 import type { ControllerOptions } from "../steering/kind.ts";
+import { forEachUnschedulable } from "../steering/kind.ts";
 import { mayGoTo } from "../steering/opening.ts";
-import type { Controller } from "../steering/reconciler.ts";
+import type { Controller, Plan } from "../steering/reconciler.ts";
 import { explainMark, type Mark, markAgainst, marksOn } from "../steering/standing.ts";
 import { derived } from "../store/view.ts";
 
@@ -33,34 +33,26 @@ function markKeepingOff(pod: Pod, engine: Engine): Mark | undefined {
 }
 
 /** Makes an Event for each pod that a mark keeps Unschedulable after a minute, and counts those pods. */
-export function keptOffReports({ engine, record }: ControllerOptions): Controller & { kinds(): string[] } {
-  const { cluster } = engine;
+export function keptOffReports(options: ControllerOptions): Controller & { kinds(): string[] } {
+  const { engine, record } = options;
   const waiting = new Map<string, { readonly uid: string; readonly dueAt: number; readonly kind?: string }>();
+
+  function plan(pod: Pod, key: string): Plan {
+    if (FORECAST in pod.labels) return {};
+    const [known, now] = [waiting.get(key), engine.clock()];
+    const isKnown = known?.uid === pod.uid;
+    if (isKnown && now < known.dueAt) return { againAt: known.dueAt };
+    const mark = isKnown ? markKeepingOff(pod, engine) : undefined;
+    if (mark) {
+      const { message, ...details } = explainMark(mark);
+      record(noted("KeptOffByMark", subjectOf("Pod", pod), message, details));
+    }
+    waiting.set(key, { uid: pod.uid, dueAt: now + PATIENCE_MS, kind: mark?.kind });
+    return { againAt: now + PATIENCE_MS };
+  }
+
   return {
-    failure: "could not examine a pod",
-    keys: () => [...cluster.view.find("waitingPods", "unschedulable")].map(keyOf),
-    follow: (touch) =>
-      cluster.subscribe(({ kind, before, after }) => {
-        if (kind !== "Pod") return;
-        const pod = after?.unschedulable ? after : before?.unschedulable && before;
-        if (pod) touch(keyOf(pod));
-      }),
-    plan(key) {
-      const [pod, known, now] = [cluster.view.get("Pod", key), waiting.get(key), engine.clock()];
-      if (!pod?.unschedulable || !isWaiting(pod) || FORECAST in pod.labels) {
-        waiting.delete(key);
-        return {};
-      }
-      const isKnown = known?.uid === pod.uid;
-      if (isKnown && now < known.dueAt) return { againAt: known.dueAt };
-      const mark = isKnown ? markKeepingOff(pod, engine) : undefined;
-      if (mark) {
-        const { message, ...details } = explainMark(mark);
-        record(noted("KeptOffByMark", subjectOf("Pod", pod), message, details));
-      }
-      waiting.set(key, { uid: pod.uid, dueAt: now + PATIENCE_MS, kind: mark?.kind });
-      return { againAt: now + PATIENCE_MS };
-    },
+    ...forEachUnschedulable(options, "could not examine a pod", plan, (key) => waiting.delete(key)),
     kinds: () => [...waiting.values()].flatMap(({ kind }) => kind ?? []),
   };
 }

@@ -2,10 +2,9 @@ import type { Finding } from "../cluster/finding.ts";
 import type { Cause, Scene } from "../diagnose/cause.ts";
 import { CAUSES, problemsOf, sceneOf, whyWaiting } from "../diagnose/causes/index.ts";
 import type { Evidence } from "../diagnose/evidence.ts";
-import { keyOf } from "../objects/fields.ts";
 import type { Node } from "../objects/node.ts";
-import { isWaiting, type Pod } from "../objects/pod.ts";
-import { type ControllerOptions, forEachNode } from "../steering/kind.ts";
+import type { Pod } from "../objects/pod.ts";
+import { type ControllerOptions, forEachNode, forEachUnschedulable } from "../steering/kind.ts";
 import type { Controller, Plan } from "../steering/reconciler.ts";
 
 export interface RepairOptions extends ControllerOptions {
@@ -62,27 +61,11 @@ export function strandedReports(options: RepairOptions): Controller & { slotsOwe
 /** The answer depends on the nodes that come meanwhile. */
 const RECHECK_MS = 10_000;
 
-function isAsked(pod: Pod | undefined): pod is Pod {
-  return !!pod && isWaiting(pod) && pod.unschedulable;
-}
-
 /** Makes Events for the pods that the scheduler has turned away. */
 export function unplacedReports(options: RepairOptions): Controller {
-  const { engine, record } = options;
-  const { cluster } = engine;
-  return {
-    failure: "could not examine a pod",
-    keys: () => [...cluster.view.list("Pod")].filter(isAsked).map(keyOf),
-    follow: (touch) =>
-      cluster.subscribe(({ kind, after }) => {
-        if (kind === "Pod" && isAsked(after)) touch(keyOf(after));
-      }),
-    plan(key) {
-      const pod = cluster.view.get("Pod", key);
-      if (!isAsked(pod)) return {};
-      const finding = whyWaiting(pod, sceneFor(options));
-      if (finding) record(finding);
-      return { againAt: engine.clock() + RECHECK_MS };
-    },
-  };
+  return forEachUnschedulable(options, "could not examine a pod", (pod) => {
+    const finding = whyWaiting(pod, sceneFor(options));
+    if (finding) options.record(finding);
+    return { againAt: options.engine.clock() + RECHECK_MS };
+  });
 }

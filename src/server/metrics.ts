@@ -14,16 +14,19 @@ export interface MarkReading {
   readonly isForbidden: boolean;
 }
 
+/** What only the replica that runs the controllers knows. */
+export interface Counts {
+  readonly slotsOwed: number;
+  /** One cause for each stranded pod. */
+  readonly stranded: readonly string[];
+  /** By driver, the pods that have run without a predicted companion since this replica began to lead. */
+  readonly missingCompanions: ReadonlyMap<string, number> | undefined;
+}
+
 /** The state that is read at each scrape. */
 export interface Readings {
   /** Undefined on a replica that runs no controllers. */
-  counts():
-    | {
-        readonly slotsOwed: number;
-        readonly stranded: readonly string[];
-        readonly missingCompanions: ReadonlyMap<string, number> | undefined;
-      }
-    | undefined;
+  counts(): Counts | undefined;
   /** Undefined on such a replica too. */
   marks?(): readonly MarkReading[] | undefined;
   isLeader(): boolean;
@@ -35,11 +38,76 @@ export interface Readings {
   certificateExpiry(): number;
 }
 
-const STRANDED_CAUSES = CAUSES.filter(({ reason, ofNode }) => reason && !ofNode).map(({ code }) => code);
+const STRANDED_CAUSES = CAUSES.flatMap((each) =>
+  each.reason && (each.ofBoundPod ?? each.ofUnplacedPod) ? each.code : [],
+);
 const FAIL_OPEN_CAUSES = ["stale", "lookup", "unreadable", "error", "overload", "limit"];
 
 /** The review's kind comes from the caller, so only these become label values. */
 const KINDS = new Set<string>(REVIEW_TYPES.map(({ kind }) => kind));
+
+type Sample = readonly [labelValue: string, amount: number];
+
+/** How often each known value was seen. All show from the start, so that an alert sees their first rise. */
+function tallied(known: readonly string[], seen: Iterable<string> = []): Sample[] {
+  const all = [...seen];
+  return known.map((value) => [value, all.filter((each) => each === value).length]);
+}
+
+/** A metric that is read at each scrape: one number, or one for each value of its label. */
+interface Scraped {
+  readonly help: string;
+  readonly label?: string;
+  read(readings: Readings): number | Iterable<Sample>;
+}
+
+function ofMarks(field: Exclude<keyof MarkReading, "kind">, help: string): Scraped {
+  return { help, label: "kind", read: ({ marks }) => marks?.()?.map((each) => [each.kind, Number(each[field])]) ?? [] };
+}
+
+/** Those that end in `_total` are counters. */
+const SCRAPED: Readonly<Record<string, Scraped>> = {
+  slots_owed: {
+    help: "Slots kept for companion pods that are not placed yet.",
+    read: ({ counts }) => counts()?.slotsOwed ?? 0,
+  },
+  stranded_pods: {
+    help: "Pods that cannot start, by cause.",
+    label: "cause",
+    read: ({ counts }) => tallied(STRANDED_CAUSES, counts()?.stranded),
+  },
+  missing_companions_total: {
+    help: "Pods that ran without a predicted companion.",
+    label: "driver",
+    read: ({ counts }) => counts()?.missingCompanions ?? [],
+  },
+  marks: ofMarks("standing", "The marks that stand."),
+  pods_kept_off: ofMarks("keptOff", "Pods that a mark keeps Unschedulable after a minute."),
+  failed_writes_total: ofMarks("failedWrites", "Writes of marks that failed."),
+  writes_forbidden: ofMarks("isForbidden", "1 while the API server forbids a needed write of a mark."),
+  lease_holder: {
+    help: "1 on the replica that decides bindings and runs the controllers.",
+    read: ({ isLeader }) => Number(isLeader()),
+  },
+  cache_stale: {
+    help: "1 while the cache is not trusted, and everything is allowed.",
+    read: ({ isStale }) => Number(isStale()),
+  },
+  cache_age_seconds: {
+    help: "The time since the API server last showed a kind to be current.",
+    label: "kind",
+    read: ({ cacheAges }) => cacheAges().map(({ kind, ageMs }) => [kind, ageMs / 1000]),
+  },
+  certificate_expiry_timestamp_seconds: {
+    help: "When the certificate in use expires.",
+    read: ({ certificateExpiry }) => certificateExpiry() / 1000,
+  },
+  unreached_webhooks: {
+    help: "Webhooks that failed the last reach check, by cause.",
+    label: "cause",
+    read: ({ reach }) => tallied(REACH_FAILURES, reach?.()),
+  },
+};
 
 export class Metrics {
   readonly registry = new Registry();
@@ -49,68 +117,7 @@ export class Metrics {
 
   constructor(readings: Readings) {
     collectDefaultMetrics({ register: this.registry });
-    this.#gauge("slots_owed", "Slots kept for companion pods that are not placed yet.", [], (gauge) =>
-      gauge.set(readings.counts()?.slotsOwed ?? 0),
-    );
-    this.#gauge("stranded_pods", "Pods that cannot start, by cause.", ["cause"], (gauge) => {
-      for (const cause of STRANDED_CAUSES) gauge.set({ cause }, 0);
-      for (const cause of readings.counts()?.stranded ?? []) gauge.inc({ cause });
-    });
-    this.#counter("missing_companions_total", "Pods that ran without a predicted companion.", ["driver"], (counter) => {
-      counter.reset();
-      for (const [driver, count] of readings.counts()?.missingCompanions ?? []) counter.inc({ driver }, count);
-    });
-    const byKind =
-      (read: (reading: MarkReading) => number) =>
-      (metric: Pick<Counter, "reset" | "inc">): void => {
-        metric.reset();
-        for (const reading of readings.marks?.() ?? []) metric.inc({ kind: reading.kind }, read(reading));
-      };
-    this.#gauge(
-      "marks",
-      "The marks that stand.",
-      ["kind"],
-      byKind(({ standing }) => standing),
-    );
-    this.#gauge(
-      "pods_kept_off",
-      "Pods that a mark keeps Unschedulable after a minute.",
-      ["kind"],
-      byKind(({ keptOff }) => keptOff),
-    );
-    this.#counter(
-      "failed_writes_total",
-      "Writes of marks that failed.",
-      ["kind"],
-      byKind(({ failedWrites }) => failedWrites),
-    );
-    this.#gauge(
-      "writes_forbidden",
-      "1 while the API server forbids a needed write of a mark.",
-      ["kind"],
-      byKind(({ isForbidden }) => Number(isForbidden)),
-    );
-    this.#gauge("lease_holder", "1 on the replica that decides bindings and runs the controllers.", [], (gauge) =>
-      gauge.set(Number(readings.isLeader())),
-    );
-    this.#gauge("cache_stale", "1 while the cache is not trusted, and everything is allowed.", [], (gauge) =>
-      gauge.set(Number(readings.isStale())),
-    );
-    this.#gauge(
-      "cache_age_seconds",
-      "The time since the API server last showed a kind to be current.",
-      ["kind"],
-      (gauge) => {
-        for (const { kind, ageMs } of readings.cacheAges()) gauge.set({ kind }, ageMs / 1000);
-      },
-    );
-    this.#gauge("certificate_expiry_timestamp_seconds", "When the certificate in use expires.", [], (gauge) =>
-      gauge.set(readings.certificateExpiry() / 1000),
-    );
-    this.#gauge("unreached_webhooks", "Webhooks that failed the last reach check, by cause.", ["cause"], (gauge) => {
-      const outcomes = [...(readings.reach?.() ?? [])];
-      for (const cause of REACH_FAILURES) gauge.set({ cause }, outcomes.filter((each) => each === cause).length);
-    });
+    for (const [name, row] of Object.entries(SCRAPED)) this.#scrape(name, row, readings);
     for (const outcome of ["forwarded", "alone"]) this.#relayed.inc({ outcome }, 0);
   }
 
@@ -118,26 +125,25 @@ export class Metrics {
     this.#relayed.inc({ outcome });
   }
 
-  #counter(name: string, help: string, labelNames: readonly string[], read?: (counter: Counter) => void): Counter {
-    const counter: Counter = new Counter({
-      name: `slotkeeper_${name}`,
-      help,
-      labelNames,
-      registers: [this.registry],
-      collect: () => read?.(counter),
-    });
-    return counter;
+  #counter(name: string, help: string, labelNames: readonly string[]): Counter {
+    return new Counter({ name: `slotkeeper_${name}`, help, labelNames, registers: [this.registry] });
   }
 
-  /** Adds a gauge that `read` sets at each scrape. */
-  #gauge(name: string, help: string, labelNames: readonly string[], read: (gauge: Gauge) => void): void {
-    const gauge: Gauge = new Gauge({
+  #scrape(name: string, { help, label, read }: Scraped, readings: Readings): void {
+    const collect = (): void => {
+      const reading = read(readings);
+      metric.reset();
+      if (typeof reading === "number") metric.inc(reading);
+      else for (const [value, amount] of reading) metric.inc({ [String(label)]: value }, amount);
+    };
+    const options = {
       name: `slotkeeper_${name}`,
       help,
-      labelNames,
+      labelNames: label ? [label] : [],
       registers: [this.registry],
-      collect: () => read(gauge),
-    });
+      collect,
+    };
+    const metric = name.endsWith("_total") ? new Counter(options) : new Gauge(options);
   }
 
   /** Counts and times what a reviewer decides. */

@@ -22,7 +22,7 @@ import { first } from "../store/view.ts";
 import { carrierNamespaces } from "./carriers.ts";
 import { isCounted } from "./choice.ts";
 import type { ControllerOptions, MarkKind } from "./kind.ts";
-import { type Controller, type Plan, RESYNC_MS } from "./reconciler.ts";
+import { type Controller, type Plan, RESYNC_MS, together } from "./reconciler.ts";
 import { markerTerm } from "./term.ts";
 
 export const NO_SCHEDULER = "none.slotkeeper.io";
@@ -240,8 +240,8 @@ function controller({ engine, api, namespace, log }: ControllerOptions): Control
   return {
     failure: "could not update a forecast pod",
     keys: () => [...cluster.view.list("Pod")].flatMap(claimsOfPod),
-    follow(touch) {
-      const ends = [
+    follow: (touch) =>
+      together(
         cluster.subscribe(({ kind, before, after }) => {
           for (const pod of kind === "Pod" ? [before, after] : NONE) {
             if (!pod) continue;
@@ -255,11 +255,7 @@ function controller({ engine, api, namespace, log }: ControllerOptions): Control
             if (pod) claimsOfPod(pod).forEach(touch);
           }
         }),
-      ];
-      return () => {
-        for (const end of ends) end();
-      };
-    },
+      ),
     plan,
   };
 }

@@ -3,16 +3,18 @@ import type { Finding } from "../cluster/finding.ts";
 import type { Engine } from "../engine/engine.ts";
 import { type Api, ignoring } from "../kube/api.ts";
 import { objectPath } from "../kube/live-cluster.ts";
-import { NONE } from "../objects/fields.ts";
+import { keyOf, NONE } from "../objects/fields.ts";
 import { KINDS, type Objects } from "../objects/kinds.ts";
 import type { Node } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
+import { isWaiting } from "../objects/pod.ts";
 import { parseAs } from "../objects/unreadable.ts";
 import type { Marks, Right } from "../rules/rule.ts";
 import type { Change } from "../store/view.ts";
 import type { NodeChanges } from "./node-changes.ts";
 import { REFUSAL_CLOSES_MS } from "./opening.ts";
 import type { Controller, Plan, Touch } from "./reconciler.ts";
+import { together } from "./reconciler.ts";
 
 type Patched = "Pod" | "Node" | "CSINode";
 
@@ -65,6 +67,30 @@ export interface MarkKind {
   controller(options: ControllerOptions): Controller;
 }
 
+/** A controller with a key for each pod that the scheduler has turned away. `otherwise` gets those that no longer wait. */
+export function forEachUnschedulable(
+  { engine: { cluster } }: ControllerOptions,
+  failure: string,
+  plan: (pod: Pod, key: string) => Plan,
+  otherwise?: (key: string) => void,
+): Controller {
+  return {
+    failure,
+    keys: () => [...cluster.view.find("waitingPods", "unschedulable")].map(keyOf),
+    follow: (touch) =>
+      cluster.subscribe(({ kind, before, after }) => {
+        const pod = kind === "Pod" && (after?.unschedulable ? after : before?.unschedulable && before);
+        if (pod) touch(keyOf(pod));
+      }),
+    plan(key) {
+      const pod = cluster.view.get("Pod", key);
+      if (pod?.unschedulable && isWaiting(pod)) return plan(pod, key);
+      otherwise?.(key);
+      return {};
+    },
+  };
+}
+
 /**
  * A controller with a key for each node. `plan` is asked again when the node's ledger changes, by time alone too.
  * `otherwise` gets the nodes that are gone, and the keys that are no node's.
@@ -79,12 +105,7 @@ export function forEachNode(
   return {
     failure,
     keys: nodes.keys,
-    follow(touch) {
-      const ends = [nodes.follow(touch), see && engine.cluster.subscribe((change) => see(change, touch))];
-      return () => {
-        for (const end of ends) end?.();
-      };
-    },
+    follow: (touch) => together(nodes.follow(touch), see && engine.cluster.subscribe((change) => see(change, touch))),
     plan(name, touch) {
       const node = engine.cluster.view.get("Node", name);
       if (!node) return otherwise?.(name, touch) ?? {};

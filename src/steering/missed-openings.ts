@@ -3,13 +3,12 @@ import { z } from "zod";
 import type { Engine } from "../engine/engine.ts";
 import { objectPath } from "../kube/live-cluster.ts";
 import { mountsOf } from "../ledger/needs.ts";
-import { keyOf } from "../objects/fields.ts";
-import { isWaiting, type Pod } from "../objects/pod.ts";
+import type { Pod } from "../objects/pod.ts";
 import { parseAs } from "../objects/unreadable.ts";
 import { TokenBucket } from "../plumbing/token-bucket.ts";
 import { isKeptOff } from "./expected.ts";
 import { idlePod, NO_SCHEDULER } from "./forecast.ts";
-import { type ControllerOptions, readWhole } from "./kind.ts";
+import { type ControllerOptions, forEachUnschedulable, readWhole } from "./kind.ts";
 import { contenders, costOfStarting, mayGoTo, mayPreempt } from "./opening.ts";
 import type { Controller, Plan } from "./reconciler.ts";
 
@@ -41,14 +40,13 @@ function hasOpening(pod: Pod, engine: Engine): boolean {
  * The scheduler does not try a pod again when a mark lifts, if the pod also lacked CPU or memory there. It does when any
  * pod with a node is deleted. So it is woken by a pod that is made for a node which does not exist, and deleted at once.
  */
-export function missedOpenings({ api, engine, log, namespace }: ControllerOptions): Controller {
+export function missedOpenings(options: ControllerOptions): Controller {
+  const { api, engine, log, namespace } = options;
   const { cluster, clock } = engine;
   /** One waking serves every pod. */
   const bucket = new TokenBucket(1, 1000 / GRACE_MS, clock);
   /** `wakings` is absent while no node is open. If one has not helped, something else keeps the pod off. */
   const looks = new LRUCache<string, { readonly at: number; readonly wakings?: number }>({ max: 10_000 });
-  const isCandidate = (pod: Pod): boolean =>
-    pod.unschedulable && isWaiting(pod) && !pod.nominatedNode && mayPreempt(pod, cluster.view);
 
   async function wake(pod: Pod, wakings: number): Promise<void> {
     looks.set(pod.uid, { at: clock() + RECHECK_MS * 4 ** wakings, wakings: wakings + 1 });
@@ -62,9 +60,9 @@ export function missedOpenings({ api, engine, log, namespace }: ControllerOption
     log.info({ namespace: pod.namespace, name: pod.name }, "woke the scheduler for a pod that missed its opening");
   }
 
-  function plan(key: string): Plan {
-    const [pod, now] = [cluster.view.get("Pod", key), clock()];
-    if (!pod || !isCandidate(pod)) return {};
+  function plan(pod: Pod): Plan {
+    if (pod.nominatedNode || !mayPreempt(pod, cluster.view)) return {};
+    const now = clock();
     const { at = 0, wakings } = looks.get(pod.uid) ?? {};
     const dueAt = Math.max(at, wakings === undefined ? 0 : now + bucket.waitMs());
     if (now < dueAt) return { againAt: dueAt };
@@ -75,13 +73,5 @@ export function missedOpenings({ api, engine, log, namespace }: ControllerOption
     return { againAt };
   }
 
-  return {
-    failure: "could not wake the scheduler for a pod that missed its opening",
-    keys: () => [...cluster.view.find("waitingPods", "unschedulable")].map(keyOf),
-    follow: (touch) =>
-      cluster.subscribe(({ kind, after }) => {
-        if (kind === "Pod" && after && isCandidate(after)) touch(keyOf(after));
-      }),
-    plan,
-  };
+  return forEachUnschedulable(options, "could not wake the scheduler for a pod that missed its opening", plan);
 }

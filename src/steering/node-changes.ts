@@ -13,6 +13,7 @@ import { markersInUse } from "./choice.ts";
 import { driversInUse, tightRoom } from "./counts.ts";
 import { contenders } from "./opening.ts";
 import type { Controller, Touch } from "./reconciler.ts";
+import { together } from "./reconciler.ts";
 
 /** A node with plenty of room is planned this much later, and so once for a pod's binding and the steps of its start. */
 const AMPLE_MS = 2000;
@@ -43,7 +44,7 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
   readonly #engine: Engine;
   readonly #clock: Clock;
   readonly #followers = new Set<Touch>();
-  readonly #unsubscribe: readonly (() => void)[];
+  readonly #unsubscribe: () => void;
   /** By node, what cancels its late planning. Each has its own time, since a batch would hold up the reviews. */
   readonly #later = new Map<string, () => void>();
   readonly #mayOpen = new Set<string>();
@@ -62,13 +63,13 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
     const check = (): void => this.#checkState();
     engine.refusals.changes.on("node", touch);
     engine.on("config", check);
-    this.#unsubscribe = [
+    this.#unsubscribe = together(
       engine.cluster.subscribe((change) => this.#see(change)),
       engine.reservations.subscribe((node) => this.#touchUnlessAmple(node)),
       engine.selections.subscribe(touch),
       () => engine.refusals.changes.off("node", touch),
       () => engine.off("config", check),
-    ];
+    );
     this.#recheckSpread();
   }
 
@@ -93,7 +94,7 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
   }
 
   stop(): void {
-    for (const unsubscribe of this.#unsubscribe) unsubscribe();
+    this.#unsubscribe();
     this.#cancelCheck?.();
     for (const cancel of this.#later.values()) cancel();
     this.#cancelRecheck?.();

@@ -205,3 +205,10 @@ export class Reconciler {
     this.#reminders.set(key, { at, cancel: clock.after(Math.min(Math.max(1, at - clock.now()), RESYNC_MS), ring) });
   }
 }
+
+/** Ends several subscriptions as one. */
+export function together(...ends: readonly ((() => void) | undefined)[]): () => void {
+  return () => {
+    for (const end of ends) end?.();
+  };
+}

@@ -74,10 +74,12 @@ export function futureNodes(launch: Launch, taints: readonly Taint[]): (type: In
 
 const NOT_SPOT = setOf({ key: CAPACITY_TYPE, operator: "NotIn", values: ["spot"] });
 
+export function typesOf(launch: Launch, { config }: Facts): readonly InstanceType[] {
+  return launchableTypes(catalogOf(config.instanceTypes), launch);
+}
+
 /** Whether a pod may run on some node of a launch. */
 export function runsOnLaunch(placement: Placement, launch: Launch, taints: readonly Taint[], facts: Facts): boolean {
   const nodeOfType = futureNodes(launch, taints);
-  return launchableTypes(catalogOf(facts.config.instanceTypes), launch).some((type) =>
-    runsOn(placement, nodeOfType(type)),
-  );
+  return typesOf(launch, facts).some((type) => runsOn(placement, nodeOfType(type)));
 }

@@ -2,7 +2,7 @@ import { addressCount, type Network, podLimit } from "../../ec2/addresses.ts";
 import { type Catalog, catalogOf, type InstanceType } from "../../ec2/catalog.ts";
 import { type Boot, maxPodsBy } from "../../ec2/kubelet.ts";
 import { isTypeLabel, labelOf } from "../../ec2/labels.ts";
-import { type Launch, launchableTypes } from "../../ec2/requirements.ts";
+import type { Launch } from "../../ec2/requirements.ts";
 import { readUserData } from "../../ec2/user-data.ts";
 import type { DaemonSet } from "../../objects/daemon-set.ts";
 import type { NodeClass, NodePool } from "../../objects/karpenter.ts";
@@ -14,7 +14,7 @@ import { isKeptFromHost, settlesOn } from "../daemons.ts";
 import { derivedFacts, type Facts } from "../facts.ts";
 import { keysAskedBy } from "../matching.ts";
 import { autoNetworkOfPool, ciliumIn, cniInClass, cniOfPool, type KnownCni } from "./cni.ts";
-import { classOf, futureNodes, isAutoMode, launchOf } from "./pools.ts";
+import { classOf, futureNodes, isAutoMode, launchOf, typesOf } from "./pools.ts";
 
 /** The CNI's agent and kube-proxy, which files seldom hold. */
 const USUAL = /^(aws-node|cilium|kube-proxy)$/;
@@ -36,9 +36,9 @@ function podsOf(pool: string, { config, view }: Facts, running: () => readonly D
 }
 
 /** One type is tried for each set of values of the labels that the daemon asks about. */
-function runsOnAll(daemon: DaemonSet, launch: Launch, taints: readonly Taint[], { config }: Facts): boolean {
+function runsOnAll(daemon: DaemonSet, launch: Launch, taints: readonly Taint[], facts: Facts): boolean {
   const keys = keysAskedBy(daemon.placement).filter((key) => isTypeLabel(key, launch.provider));
-  const all = launchableTypes(catalogOf(config.instanceTypes), launch);
+  const all = typesOf(launch, facts);
   const types = keys.length > 0 ? all : all.slice(0, 1);
   const samples = new Map(types.map((type) => [keys.map((key) => labelOf(type, key, launch.provider)).join(), type]));
   const nodeOfType = futureNodes(launch, taints);
@@ -119,7 +119,7 @@ export function offeringsOf(pool: NodePool, facts: Facts): readonly Offering[] |
   const launch = launchOf(pool, nodeClass);
   const auto = (type: InstanceType): Network => autoNetworkOfPool(pool, type, facts.view);
   const maxPodsOf = template ? maxPodsBy(template.boot) : (type: InstanceType): number => podLimit(type, auto(type));
-  return launchableTypes(catalogOf(facts.config.instanceTypes), launch).map((type) => {
+  return typesOf(launch, facts).map((type) => {
     const maxPods = maxPodsOf(type);
     const network = template ? template.network : auto(type);
     return {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { type Api, hasStatus, pathOf } from "../../kube/api.ts";
+import { hasStatus, ignoring, pathOf } from "../../kube/api.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import {
   DEPLOYMENTS,
@@ -23,13 +23,18 @@ import { printable } from "../../plumbing/text.ts";
 import { type SweepOptions, sweep } from "../../steering/sweep.ts";
 import { print } from "../terminal.ts";
 
-export interface CleanupOptions extends SweepOptions {
-  readonly api: Api;
+export interface CleanupFlags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly namespace?: string;
+  readonly dryRun?: boolean;
   /** Stop the chart's Deployment first: running replicas would put everything back. */
-  readonly scaleDown: boolean;
+  readonly scaleDown?: boolean;
   /** Remove the roles that the chart tells Helm to keep, so that they outlast a rollback. */
-  readonly removeRoles: boolean;
+  readonly removeRoles?: boolean;
 }
+
+type CleanupOptions = CleanupFlags & SweepOptions;
 
 const STOP_TIMEOUT_MS = 90_000;
 
@@ -41,7 +46,7 @@ const scaleSchema = z.object({
 });
 
 /** Removes all that slotkeeper has put into a cluster. What fails is reported, and does not stop the rest. */
-export class Cleanup {
+class Cleanup {
   readonly #options: CleanupOptions;
 
   constructor(options: CleanupOptions) {
@@ -65,11 +70,8 @@ export class Cleanup {
   }
 
   /** It puts nothing back, so an account that may stop only the server has not failed. */
-  #stopWatchdog(): Promise<boolean> {
-    return this.#stop(WATCHDOG_NAME).catch((error: unknown) => {
-      if (hasStatus(error, 403)) return false;
-      throw error;
-    });
+  #stopWatchdog(): Promise<boolean | undefined> {
+    return this.#stop(WATCHDOG_NAME).catch(ignoring(403));
   }
 
   /** `work` resolves to whether there was something to remove. */
@@ -109,34 +111,20 @@ export class Cleanup {
   }
 }
 
-export interface CleanupFlags {
-  readonly kubeconfig?: string;
-  readonly context?: string;
-  readonly namespace?: string;
-  readonly dryRun?: boolean;
-  readonly scaleDown?: boolean;
-  readonly removeRoles?: boolean;
-}
-
-export async function cleanup({
-  kubeconfig,
-  dryRun = false,
-  scaleDown = false,
-  removeRoles = false,
-  ...flags
-}: CleanupFlags): Promise<void> {
-  const api = new PatientApi(await loadCredentials(kubeconfig, flags.context));
+export async function cleanup(flags: CleanupFlags): Promise<void> {
+  const api = new PatientApi(await loadCredentials(flags.kubeconfig, flags.context));
   const namespace = flags.namespace ?? api.credentials.namespace ?? "default";
   let reports = 0;
   const report = (what: string, failure?: string): void => {
     reports++;
-    if (failure === undefined) print(process.stdout, `${dryRun ? "Would remove" : "Removed"} ${printable(what)}\n`);
+    if (failure === undefined)
+      print(process.stdout, `${flags.dryRun ? "Would remove" : "Removed"} ${printable(what)}\n`);
     else {
       print(process.stderr, `slotkeeper: could not remove ${printable(`${what}: ${failure}`)}\n`);
       process.exitCode = 1;
     }
   };
-  await new Cleanup({ api, namespace, dryRun, scaleDown, removeRoles, report }).run();
+  await new Cleanup({ ...flags, api, namespace, report }).run();
   if (reports === 0)
     print(
       process.stdout,

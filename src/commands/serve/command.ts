@@ -96,8 +96,8 @@ export async function serve(flags: ServeFlags, version: string): Promise<void> {
     config.metrics.port === undefined
       ? undefined
       : new Metrics({
-          counts: () => replica?.counts(),
-          marks: () => replica?.marks(),
+          counts: () => replica?.controllers?.counts(),
+          marks: () => replica?.controllers?.marks(),
           isLeader,
           isStale: () => engine.cluster.staleness() !== undefined,
           reach: () => reach.outcomes.values(),
@@ -107,7 +107,8 @@ export async function serve(flags: ServeFlags, version: string): Promise<void> {
   const peers = new Peers(certificates);
   const judge: Reviewer = async (request, deadlineMs) => {
     const verdict = await engine.review(request, deadlineMs);
-    if (verdict.expected && !request.dryRun) await replica?.prepareFor(verdict.expected);
+    // Only the leader can have the marks ready for a pod that is being created.
+    if (verdict.expected && !request.dryRun) await replica?.controllers?.expected.prepareFor(verdict.expected);
     return verdict;
   };
   const relayed =
@@ -139,7 +140,7 @@ export async function serve(flags: ServeFlags, version: string): Promise<void> {
   const app = buildApp({
     review: withReach(metrics?.measure(review) ?? review, about),
     unready,
-    forbidden: () => replica?.forbidden(),
+    forbidden: () => replica?.controllers?.forbidden(),
     log,
     tls: { ...secureContext(), requestCert: Boolean(clientCa), rejectUnauthorized: false },
     admits: clientCa ? knownClients(certificates) : undefined,

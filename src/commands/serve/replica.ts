@@ -2,7 +2,6 @@ import { networkInterfaces } from "node:os";
 import { modeOf } from "../../cluster/facts.ts";
 import { exportReservations, importReservations } from "../../engine/handover.ts";
 import type { Api } from "../../kube/api.ts";
-import type { Pod } from "../../objects/pod.ts";
 import { type Clock, SYSTEM_CLOCK } from "../../plumbing/clock.ts";
 import { keptOffReports } from "../../repairs/kept-off.ts";
 import { lostClaims } from "../../repairs/lost-claims.ts";
@@ -15,7 +14,7 @@ import { lostDisks } from "../../rules/lost-disks/rule.ts";
 import type { Marks } from "../../rules/rule.ts";
 import { Election } from "../../server/leader/election.ts";
 import { type Address, identityAt, LeaseClient } from "../../server/leader/lease.ts";
-import type { MarkReading } from "../../server/metrics.ts";
+import type { Counts, MarkReading } from "../../server/metrics.ts";
 import type { Leadership } from "../../server/relay.ts";
 import { ExpectedPods } from "../../steering/expected.ts";
 import { MARK_KINDS } from "../../steering/index.ts";
@@ -31,15 +30,6 @@ export interface ControllersOptions extends Omit<RepairOptions, "nodes" | "write
   /** False from the moment that the Lease may have passed to another replica. */
   mayAct(): boolean;
   readonly clock?: Clock;
-}
-
-/** What only the replica that runs the controllers knows. */
-export interface Counts {
-  readonly slotsOwed: number;
-  /** One cause for each stranded pod. */
-  readonly stranded: readonly string[];
-  /** By driver, the pods that have run without a predicted companion since this replica began to lead. */
-  readonly missingCompanions: ReadonlyMap<string, number> | undefined;
 }
 
 /** Everything that writes to the cluster by itself. It starts at once, by bringing all marks up to date. */
@@ -78,13 +68,10 @@ export class Controllers {
       shortages(options),
     ];
     const paused = (): boolean => !mayAct() || engine.cluster.staleness() !== undefined;
-    const run = (each: Controller | undefined): Reconciler[] =>
-      each ? [new Reconciler(each, { paused, log, clock })] : [];
-    this.#marking = new Map(
-      MARK_KINDS.map(({ name, controller }) => [name, new Reconciler(controller(options), { paused, log, clock })]),
-    );
+    const run = (each: Controller): Reconciler => new Reconciler(each, { paused, log, clock });
+    this.#marking = new Map(MARK_KINDS.map(({ name, controller }) => [name, run(controller(options))]));
     const marking = [...this.#marking.values()];
-    this.#reconcilers = [...marking, ...controllers.flatMap(run)];
+    this.#reconcilers = [...marking, ...controllers.filter((each) => each !== undefined).map(run)];
     this.expected = new ExpectedPods(
       engine.cluster,
       clock,
@@ -157,21 +144,9 @@ export class Replica implements Leadership {
     this.#election?.poke();
   }
 
-  counts(): Counts | undefined {
-    return this.#controllers?.counts();
-  }
-
-  marks(): MarkReading[] | undefined {
-    return this.#controllers?.marks();
-  }
-
-  forbidden(): string | undefined {
-    return this.#controllers?.forbidden();
-  }
-
-  /** Resolves once the marks are ready for a pod that is being created. Only the leader can see to that. */
-  async prepareFor(pod: Pod): Promise<void> {
-    await this.#controllers?.expected.prepareFor(pod);
+  /** Undefined unless this replica leads. */
+  get controllers(): Controllers | undefined {
+    return this.#controllers;
   }
 
   start(): void {

@@ -9,6 +9,7 @@ import { age, counted, quote, shellWord } from "../../plumbing/text.ts";
 import type { Explanation } from "../../rules/rule.ts";
 import {
   type Cause,
+  isStarting,
   lackedOn,
   nodesOf,
   nominationIn,
@@ -26,10 +27,6 @@ import { disagreement } from "./nomination.ts";
 
 /** Karpenter and Cluster Autoscaler both give a launch this long. */
 const LAUNCH_MS = 15 * 60_000;
-
-export function isStarting({ createdAt }: Node, { now, config }: Scene): boolean {
-  return now - createdAt < config.nodeReadiness.timeoutSeconds * 1000;
-}
 
 function wouldHold(pod: Pod, node: Node, scene: Scene): boolean {
   return runsOnceStarted(pod, node, scene.view) && lackedOn(pod, node, scene).length === 0;

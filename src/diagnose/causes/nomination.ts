@@ -8,7 +8,16 @@ import { ZONE } from "../../objects/labels.ts";
 import type { Node } from "../../objects/node.ts";
 import type { Pod } from "../../objects/pod.ts";
 import { quote } from "../../plumbing/text.ts";
-import { type Cause, heard, lackedOn, nominationOf, podsOn, type Scene, volumeOutOfReach } from "../cause.ts";
+import {
+  type Cause,
+  heard,
+  isStarting,
+  lackedOn,
+  nominationOf,
+  podsOn,
+  type Scene,
+  volumeOutOfReach,
+} from "../cause.ts";
 import { surveyOf } from "../survey.ts";
 import { shortfallOn } from "./room.ts";
 
@@ -113,8 +122,7 @@ export const nominationRejected: Cause = {
     const node = scene.view.get("Node", nominationOf(pod, scene.evidence).node ?? "");
     if (!node) return undefined;
     // A node that is still starting turns every pod away. One that Karpenter replaces in a loop never gets older.
-    const isStarting = scene.now - node.createdAt < scene.config.nodeReadiness.timeoutSeconds * 1000;
-    if (isStarting && !neverReachesVolume(pod, node, scene)) return undefined;
+    if (isStarting(node, scene) && !neverReachesVolume(pod, node, scene)) return undefined;
     const { why, fix } = disagreement(pod, node, scene);
     return {
       message: `Karpenter expects the pod to go to node ${quote(node.name)}, and so launches no other. The scheduler rejects that node: ${why}.`,

@@ -1,9 +1,8 @@
 import type { Facts } from "../../cluster/facts.ts";
 import { ALLOWED, advice, type Finding, warned } from "../../cluster/finding.ts";
-import { classOf, isAutoMode, launchOf } from "../../cluster/pools/pools.ts";
+import { classOf, isAutoMode, launchOf, typesOf } from "../../cluster/pools/pools.ts";
 import { isNitro } from "../../ec2/addresses.ts";
-import { catalogOf, type InstanceType } from "../../ec2/catalog.ts";
-import { launchableTypes } from "../../ec2/requirements.ts";
+import type { InstanceType } from "../../ec2/catalog.ts";
 import type { NodePool } from "../../objects/karpenter.ts";
 import { counted, quote } from "../../plumbing/text.ts";
 
@@ -31,6 +30,6 @@ export function staleAttachments(subject: string, types: readonly InstanceType[]
 
 export function attachmentWarnings(pool: NodePool, facts: Facts): readonly Finding[] {
   if (isAutoMode(pool) || !facts.view.get("CSIDriver", EBS)) return ALLOWED;
-  const types = launchableTypes(catalogOf(facts.config.instanceTypes), launchOf(pool, classOf(pool, facts)));
+  const types = typesOf(launchOf(pool, classOf(pool, facts)), facts);
   return staleAttachments(`NodePool ${quote(pool.name)}`, types, facts);
 }
