@@ -1,6 +1,5 @@
-import { type Api, hasStatus } from "../kube/api.ts";
+import { type Api, hasStatus, PatientApi } from "../kube/api.ts";
 import { loadCredentials } from "../kube/credentials.ts";
-import { PatientApi } from "../kube/patient-api.ts";
 import { type LeftOut, Reflector } from "../kube/reflector.ts";
 import { KINDS, type Kind } from "../objects/kinds.ts";
 import { firstMessageOf, InputError, isInternal } from "../plumbing/errors.ts";

@@ -1,9 +1,8 @@
 import { statSync } from "node:fs";
 import { FileError, type Place, readText, TEMPLATE, withFile } from "./document.ts";
 import { attempt, declaresType, type Manifest, manifestsIn } from "./manifest.ts";
-import { type Sign, signInText } from "./network.ts";
 import { parseDocuments } from "./parse.ts";
-import { isReadKind, mentionOfMaxPods } from "./relevance.ts";
+import { isReadKind, mentionOfMaxPods, type Sign, signInText } from "./relevance.ts";
 import { isTerraform, terraformManifests } from "./terraform.ts";
 import { isInChartTemplates, walk } from "./walk.ts";
 

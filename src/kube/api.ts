@@ -1,6 +1,7 @@
 import type { Agent, IncomingMessage } from "node:http";
 import https, { type RequestOptions } from "node:https";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { RemoteError } from "../plumbing/errors.ts";
 
 /** An import would read every export, which on Node 24 loads a whole WebSocket client and takes 5 MiB. */
@@ -154,5 +155,22 @@ export class Api {
       });
     }
     return this.#options.value;
+  }
+}
+
+const MOST_TRIES = 6;
+
+/** For a command that runs once. It waits as long as a 429 asks, where the server's loops back off by themselves. */
+export class PatientApi extends Api {
+  override async open(method: string, path: string, call: Call): Promise<IncomingMessage> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await super.open(method, path, call);
+      } catch (error) {
+        if (!(error instanceof ApiError) || error.status !== 429 || tries === MOST_TRIES) throw error;
+        // The caller's deadline ends the wait, and the 429 is then the better message.
+        await sleep(error.retryAfterMs || 1000, undefined, { signal: call.signal }).catch(() => Promise.reject(error));
+      }
+    }
   }
 }

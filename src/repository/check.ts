@@ -2,7 +2,7 @@ import type { Settings } from "../cluster/facts.ts";
 import type { Config } from "../config/schema.ts";
 import { formatPlace } from "../input/document.ts";
 import { identityOf, isFirst, type Manifest, viewKindOf } from "../input/manifest.ts";
-import { signIn } from "../input/network.ts";
+import { signIn } from "../input/relevance.ts";
 import type { Kind } from "../objects/kinds.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { kindsJudged } from "../rules/index.ts";

@@ -9,9 +9,16 @@ import { bearsOnNodes } from "../input/relevance.ts";
 import { groupsBy } from "../plumbing/groups.ts";
 import { fewAtATime } from "../plumbing/turns.ts";
 import { isPoolOrClass, textIn } from "./coverage.ts";
-import { overridesOf } from "./helmfile.ts";
 import { type Closure, closureOf, isComponent, kustomize, recipesIn } from "./kustomize.ts";
-import { filesOfChart, helm, otherValuesOf, type Rendering, standsAlone, templatesByLine } from "./programs.ts";
+import {
+  filesOfChart,
+  helm,
+  otherValuesOf,
+  overridesOf,
+  type Rendering,
+  standsAlone,
+  templatesByLine,
+} from "./programs.ts";
 
 /** What there is to judge, and what is known to be missing from it. */
 export type Repository = Pick<Input, "manifests" | "errors" | "doubts" | "skipped" | "searched" | "signs"> & {

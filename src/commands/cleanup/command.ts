@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { hasStatus, ignoring, pathOf } from "../../kube/api.ts";
+import { hasStatus, ignoring, PatientApi, pathOf } from "../../kube/api.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import {
   DEPLOYMENTS,
@@ -14,7 +14,6 @@ import {
   WEBHOOK_PATHS,
 } from "../../kube/installation.ts";
 import { objectsOf } from "../../kube/live-cluster.ts";
-import { PatientApi } from "../../kube/patient-api.ts";
 import { labelledSchema } from "../../objects/fields.ts";
 import { isTerminal } from "../../objects/pod.ts";
 import { parseAs } from "../../objects/unreadable.ts";

@@ -11,12 +11,11 @@ import { DEVELOPMENT_FOLDER, developmentCertificate, readCertificate, readKeyPai
 import type { KeyPair } from "../../server/tls/issue.ts";
 import type { CertificateSource } from "../../server/tls/reload.ts";
 import { SharedSecret } from "../../server/tls/shared-secret.ts";
-import type { ServeFlags } from "./flags.ts";
 
 const LOOPBACK = ["localhost", "127.0.0.1", "::1"];
 
 interface Surroundings {
-  readonly flags: ServeFlags;
+  readonly flags: Readonly<{ tlsCert?: string; tlsKey?: string; leaderElect?: boolean; namespace?: string }>;
   readonly config: Config;
   readonly api: Api | undefined;
   readonly namespace: string;

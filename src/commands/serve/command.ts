@@ -1,5 +1,6 @@
 import { once, setMaxListeners } from "node:events";
 import type { AddressInfo } from "node:net";
+import { isIP } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SecureContextOptions } from "node:tls";
 import { setFlagsFromString } from "node:v8";
@@ -29,8 +30,28 @@ import { LimitProbe } from "../../steering/limit-probe.ts";
 import { STEERING } from "../../steering/new-pod.ts";
 import { loggerAt } from "../log.ts";
 import { certificateSource } from "./certificate-source.ts";
-import { checkFlags, type ServeFlags } from "./flags.ts";
 import { ownAddress, Replica } from "./replica.ts";
+
+export interface ServeFlags {
+  readonly kubeconfig?: string;
+  readonly snapshot?: readonly string[];
+  readonly config?: string;
+  readonly host?: string;
+  readonly port: number;
+  readonly tlsCert?: string;
+  readonly tlsKey?: string;
+  readonly clientCa?: string;
+  readonly leaderElect?: boolean;
+  readonly advertiseAddress?: string;
+  readonly namespace?: string;
+}
+
+function checkFlags({ tlsCert, tlsKey, advertiseAddress }: ServeFlags): void {
+  if (!tlsCert !== !tlsKey) throw new InputError("--tls-cert and --tls-key go together");
+  if (advertiseAddress !== undefined && !isIP(advertiseAddress)) {
+    throw new InputError(`--advertise-address ${JSON.stringify(advertiseAddress)} is not an IP address`);
+  }
+}
 
 /** How long a replica serves on after SIGTERM, while the API servers learn that it has left the Service. */
 const DRAIN_MS = 5000;

@@ -1,6 +1,6 @@
+import { PatientApi } from "../../kube/api.ts";
 import { loadCredentials } from "../../kube/credentials.ts";
 import { NAME } from "../../kube/installation.ts";
-import { PatientApi } from "../../kube/patient-api.ts";
 import { checkReach } from "../../server/reach.ts";
 import { print } from "../terminal.ts";
 import { DEFAULT_PORT } from "./install.ts";

@@ -1,4 +1,4 @@
-import { pathOf } from "../../kube/api.ts";
+import { Api, type Call, pathOf } from "../../kube/api.ts";
 import { LEASES, NAME } from "../../kube/installation.ts";
 import { SYSTEM_CLOCK } from "../../plumbing/clock.ts";
 import { InputError } from "../../plumbing/errors.ts";
@@ -6,8 +6,28 @@ import type { Sighting } from "../../server/leader/vacancy.ts";
 import { sweep } from "../../steering/sweep.ts";
 import { loggerAt } from "../log.ts";
 import { lightCredentials } from "./credentials.ts";
-import { FrugalApi } from "./frugal-api.ts";
+import { collectGarbage } from "./small-heap.ts";
 import { keepWatch } from "./watchdog.ts";
+
+/** About what a call leaves behind, besides its answer. */
+const CALL_BYTES = 8 * 1024;
+const GARBAGE_BYTES = 256 * 1024;
+
+/** Collects garbage as answers come in. V8 would let 10 MiB of them pile up first, and the allocator would keep that. */
+class FrugalApi extends Api {
+  #garbage = 0;
+
+  override async bytes(method: string, path: string, call: Call, mostBytes?: number): Promise<Buffer> {
+    if (this.#garbage > GARBAGE_BYTES) {
+      this.#garbage = 0;
+      collectGarbage();
+    }
+    this.#garbage += CALL_BYTES;
+    const answer = await super.bytes(method, path, call, mostBytes);
+    this.#garbage += answer.length;
+    return answer;
+  }
+}
 
 export interface WatchdogFlags {
   readonly kubeconfig?: string;

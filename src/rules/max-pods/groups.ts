@@ -7,9 +7,8 @@ import { advisedMaxPods, type Boot, scriptLimit } from "../../ec2/kubelet.ts";
 import { type AmiFamily, type NodePool, nodeClassSchema, nodePoolSchema } from "../../objects/karpenter.ts";
 import type { Expression } from "../../objects/labels.ts";
 import { assess, type Conflict, memoryWarnings } from "./conflicts.ts";
-import { expressionWarnings } from "./expressions.ts";
 import { poolFixes, settingFixes } from "./fixes.ts";
-import { assumedCni, unknownCni } from "./judge.ts";
+import { assumedCni, expressionWarnings, unknownCni } from "./judge.ts";
 import { poolTypos } from "./typos.ts";
 import { brief, denialOf, factsOf } from "./wording.ts";
 

@@ -5,9 +5,8 @@ import { type NodeTemplate, templateOf } from "../../cluster/pools/templates.ts"
 import { settingOf } from "../../ec2/kubelet.ts";
 import { classNameOf, type NodeClass, type NodePool } from "../../objects/karpenter.ts";
 import type { Rule, Write } from "../rule.ts";
-import { gateFindings } from "./expressions.ts";
 import { settingFixes } from "./fixes.ts";
-import { judgeAlone, judgePair } from "./judge.ts";
+import { gateFindings, judgeAlone, judgePair } from "./judge.ts";
 import { ignoredSettings, kubeletTypos, poolTypos } from "./typos.ts";
 
 function counts(counterpart: NodePool | NodeClass): boolean {
