@@ -72,7 +72,7 @@ export class Engine extends EventEmitter<{ config: [] }> {
     this.#poolSizes = new PoolSizes(cluster);
     cluster.subscribe((change) => this.#follow(change));
     for (const reserved of [this.reservations, this.selections]) {
-      reserved.subscribe((name) => {
+      reserved.subscribe(({ node: name }) => {
         const node = cluster.view.get("Node", name);
         if (node) this.#ledgers?.delete(node);
       });
@@ -156,14 +156,22 @@ export class Engine extends EventEmitter<{ config: [] }> {
     return ledger;
   }
 
-  async #judge(type: ReviewType, request: Request, lookup: Lookup): Promise<Verdict> {
+  #judge(type: ReviewType, request: Request, lookup: Lookup): Verdict | Promise<Verdict> {
     if (type.hook === "pod") return this.#admit(request, lookup);
     if (type.hook === "binding") return this.#bind(request, lookup);
-    if (type.hook === "selection") return this.#select(request);
+    return type.hook === "selection" ? this.#select(request) : this.#judgeWrite(type, type.hook, request, lookup);
+  }
+
+  async #judgeWrite(
+    type: ReviewType,
+    hook: "nodePool" | "nodeClass" | "daemonSet",
+    request: Request,
+    lookup: Lookup,
+  ): Promise<Verdict> {
     const write = writeOf(request, servedAs(type).schema as z.ZodType<Meta>);
     if (write.object.deleting) return NO_OBJECTION;
     await Promise.all((type.refreshes ?? NONE).map((kind) => lookup.refreshAll(kind))).then(ownTurn);
-    const [context, hook] = [this.context(lookup.view), type.hook];
+    const context = this.context(lookup.view);
     const poolOf = ({ facts }: Finding): NodePool | undefined =>
       hook === "nodePool" ? (write.object as NodePool) : context.view.get("NodePool", String(facts.nodePool ?? ""));
     // The row's kind is the one that its hook takes.

@@ -87,6 +87,7 @@ export function mountsOf(pod: Pod, facts: Facts, resolved?: readonly ResolvedCla
     const mount = mountOf(pod, { name: "", handle: undefined, driver, attributes }, undefined, facts);
     if (mount) mounts.push({ ...mount, inline: true });
   }
+  if (mounts.length < 2) return mounts;
   // Several of its volumes may share one companion.
   const seen = new Set<string>();
   return mounts.filter(({ key }) => key === undefined || (!seen.has(key) && seen.add(key)));

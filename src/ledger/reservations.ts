@@ -35,15 +35,15 @@ export class Reservations {
   readonly #byNode = new Postings<Reservation>();
   /** By uid, when each pod that still waits was first allowed. */
   readonly #firstAt = new Map<string, number>();
-  readonly #listeners = new Set<(node: string) => void>();
+  readonly #listeners = new Set<(reservation: Reservation) => void>();
   readonly #lifetimeMs: number;
 
   constructor(lifetimeMs = RESERVATION_MS) {
     this.#lifetimeMs = lifetimeMs;
   }
 
-  /** Told of each node whose reservations change. */
-  subscribe(listener: (node: string) => void): () => void {
+  /** Told of each reservation that is made or released. */
+  subscribe(listener: (reservation: Reservation) => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
   }
@@ -59,7 +59,7 @@ export class Reservations {
     const reservation = { pod, node, need, daemon, expiresAt: Math.min(now + this.#lifetimeMs, firstAt + BELIEVED_MS) };
     this.#byUid.set(need.uid, reservation);
     this.#byNode.add(node, reservation);
-    for (const listener of this.#listeners) listener(node);
+    for (const listener of this.#listeners) listener(reservation);
   }
 
   of(uid: string): Reservation | undefined {
@@ -84,7 +84,7 @@ export class Reservations {
     if (!reservation) return;
     this.#byUid.delete(uid);
     this.#byNode.delete(reservation.node, reservation);
-    for (const listener of this.#listeners) listener(reservation.node);
+    for (const listener of this.#listeners) listener(reservation);
   }
 }
 

@@ -32,9 +32,8 @@ export function valueCount(expressions: readonly unknown[]): number {
 /** About what a string, a list or a map takes in memory, beside its characters. */
 const BYTES_PER_VALUE = 32;
 
-/** Roughly the memory that these values take. */
-export function weightOf(values: readonly unknown[]): number {
-  const pending = [...values];
+/** Roughly the memory that these values take. It empties the list. */
+function weightOf(pending: unknown[]): number {
   let weight = 0;
   while (pending.length > 0) {
     const value = pending.pop();
@@ -70,8 +69,9 @@ const required = (pod: unknown, affinity: string): unknown =>
 const nodeTerms = (pod: unknown): readonly unknown[] =>
   itemsOf(fieldsOf(required(pod, "nodeAffinity")).nodeSelectorTerms);
 
-function containersOf(pod: unknown): readonly unknown[] {
-  return itemsOf(specOf(pod).containers).concat(itemsOf(specOf(pod).initContainers));
+function overContainers(pod: unknown, count: (container: Fields) => number): number {
+  const { containers, initContainers } = specOf(pod);
+  return sumOver(itemsOf(containers), count) + sumOver(itemsOf(initContainers), count);
 }
 
 function storageOf(pod: unknown): readonly unknown[] {
@@ -95,7 +95,12 @@ function lengthOf(value: unknown): number {
 
 function longestText(pod: unknown): number {
   const { name, generateName, namespace, annotations } = metadataOf(pod);
-  let longest = Math.max(...[name, generateName, namespace, specOf(pod).serviceAccountName].map(lengthOf));
+  let longest = Math.max(
+    lengthOf(name),
+    lengthOf(generateName),
+    lengthOf(namespace),
+    lengthOf(specOf(pod).serviceAccountName),
+  );
   for (const key in fieldsOf(annotations)) {
     if (key.startsWith("slotkeeper.io/")) longest = Math.max(longest, lengthOf(fieldsOf(annotations)[key]));
   }
@@ -104,16 +109,24 @@ function longestText(pod: unknown): number {
 
 function weightKept(pod: unknown): number {
   const { affinity, nodeSelector, tolerations, topologySpreadConstraints, schedulingGates } = specOf(pod);
-  const placement = [affinity, nodeSelector, tolerations, topologySpreadConstraints, schedulingGates];
-  return weightOf([...placement, storageOf(pod), metadataOf(pod).ownerReferences]);
+  const { ownerReferences } = metadataOf(pod);
+  return weightOf([
+    affinity,
+    nodeSelector,
+    tolerations,
+    topologySpreadConstraints,
+    schedulingGates,
+    storageOf(pod),
+    ownerReferences,
+  ]);
 }
 
 export const POD_LIMITS: readonly Limit[] = [
-  { what: "containers", most: 1000, count: (pod) => containersOf(pod).length },
+  { what: "containers", most: 1000, count: (pod) => overContainers(pod, () => 1) },
   {
     what: "requests and limits",
     most: 5000,
-    count: (pod) => sumOver(containersOf(pod), amountCount) + amountCount(specOf(pod)) + keyCount(specOf(pod).overhead),
+    count: (pod) => overContainers(pod, amountCount) + amountCount(specOf(pod)) + keyCount(specOf(pod).overhead),
   },
   // No instance type attaches more than 128.
   { what: "claims and CSI volumes", most: 256, count: (pod) => storageOf(pod).length },

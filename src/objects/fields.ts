@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { BoundedCache } from "../plumbing/cache.ts";
 import type { Labels } from "./labels.ts";
 import { parseMillicores, parseUnits } from "./quantity.ts";
 
@@ -29,8 +30,10 @@ export function epochMs(timestamp: string | null | undefined): number {
 }
 
 function quantity(parse: (value: string | number) => number | undefined): z.ZodType<number> {
+  // A cluster's containers ask for the same few amounts.
+  const known = new BoundedCache<number | undefined>(1024);
   return z.union([z.string(), z.number()]).transform((value, context) => {
-    const parsed = parse(value);
+    const parsed = known.get(String(value), () => parse(value));
     if (parsed !== undefined) return parsed;
     context.issues.push({ code: "custom", input: value, message: `${JSON.stringify(value)} is not a quantity` });
     return z.NEVER;

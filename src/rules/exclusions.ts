@@ -38,5 +38,5 @@ export function exclusionOf(
   }
   const types =
     excludedTypes.length === 1 ? "1 instance type that lacks" : `${excludedTypes.length} instance types that lack`;
-  return [{ ...patched("excludes-small-types", `Excludes ${types} ${what}.`, { facts }), excludedTypes }];
+  return [Object.assign(patched("excludes-small-types", `Excludes ${types} ${what}.`, { facts }), { excludedTypes })];
 }

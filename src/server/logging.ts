@@ -28,10 +28,9 @@ export function withLogging(review: Reviewer, log: Logger, record: (finding: Fin
     for (const finding of verdict.findings) {
       const { rule, level, code } = finding;
       // A patch is routine, and explains itself in an annotation on the pod.
-      log[level === "patched" ? "debug" : "info"](
-        { rule, code, kind, namespace, name, dryRun, detail: cut(textOf(finding)) },
-        level,
-      );
+      const severity = level === "patched" ? "debug" : "info";
+      if (log.isLevelEnabled(severity))
+        log[severity]({ rule, code, kind, namespace, name, dryRun, detail: cut(textOf(finding)) }, level);
       if (finding.level === "noted" && !dryRun) record(finding);
     }
     return verdict;

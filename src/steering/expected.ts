@@ -106,9 +106,8 @@ export function expectedPod(pod: Pod, terms: readonly Term[], context: Context):
   const isFirst = terms.some(
     ({ marker }) => !first(view.find("podsByMarkerAndNamespace", `${marker} ${pod.namespace}`)),
   );
-  const patched = { ...pod, terms };
-  const opens = mayPreempt(pod, view) ? nodesToOpen(patched, context) : [];
-  return isFirst || opens.length > 0 ? { ...patched, createdAt: now, opens } : undefined;
+  const opens = mayPreempt(pod, view) ? nodesToOpen({ ...pod, terms }, context) : [];
+  return isFirst || opens.length > 0 ? { ...pod, terms, createdAt: now, opens } : undefined;
 }
 
 /** Puts pods that are being created into the leader's view for a moment, so that the marks are planned with them. */

@@ -215,10 +215,11 @@ function controller({ engine, api, namespace, log }: ControllerOptions): Control
     written.delete(claim);
 
     const name = forecastName(claim);
-    const path = objectPath("Pod", { namespace, name });
     const present = context.view.get("Pod", `${namespace}/${name}`);
     const wanted = isAsked() && forecastFor(claim, present !== undefined, context);
-    if (!wanted) return present && !present.deleting ? { write: write(claim, "DELETE", path) } : {};
+    if (!wanted && (!present || present.deleting)) return {};
+    const path = objectPath("Pod", { namespace, name });
+    if (!wanted) return { write: write(claim, "DELETE", path) };
     if (present?.unschedulable) return { againAt: wanted.until };
     if (present)
       return { write: write(claim, "PATCH", `${path}/status`, () => ({ status: { conditions: [UNSCHEDULABLE] } })) };
@@ -249,11 +250,9 @@ function controller({ engine, api, namespace, log }: ControllerOptions): Control
             claimsOfPod(pod).forEach(touch);
           }
         }),
-        engine.reservations.subscribe((node) => {
-          for (const { pod: key, need } of engine.reservations.on(node, engine.clock())) {
-            const pod = need.mounts.length > 0 && cluster.view.get("Pod", key);
-            if (pod) claimsOfPod(pod).forEach(touch);
-          }
+        engine.reservations.subscribe(({ pod: key, need }) => {
+          const pod = need.mounts.length > 0 && cluster.view.get("Pod", key);
+          if (pod) claimsOfPod(pod).forEach(touch);
         }),
       ),
     plan,

@@ -15,6 +15,7 @@ import type { Node } from "../objects/node.ts";
 import { ownTaintOf } from "../objects/node.ts";
 import type { Pod } from "../objects/pod.ts";
 import { termsIn } from "../objects/terms.ts";
+import { oncePer } from "../plumbing/cache.ts";
 import { printable, quote } from "../plumbing/text.ts";
 import { type Path, valueAt } from "../plumbing/values.ts";
 import type { Context, PodFinding, Rule } from "../rules/rule.ts";
@@ -62,11 +63,11 @@ function avoidZones(patch: Patch, pod: unknown, values: readonly string[]): bool
 }
 
 /** How the keys of a rule's labels and terms start. In a new pod, any that it did not ask for were copied, and go. */
-function prefixesOf({ marks }: Rule): string[] {
+const prefixesOf = oncePer(({ marks }: Rule): readonly string[] => {
   const ofNeed = (kind: HiddenNeed["kind"]): string[] =>
     kind === "room" ? [MARKER.full] : [MARKER.noDisk, TAKES_DISK];
   return marks?.marker ? [MARKER.any, ...marks.marker.flatMap(ofNeed)] : [];
-}
+});
 
 /** The tolerations that a pod lacks, of our taints that are in use. */
 function tolerationsFor({ placement }: Pod, view: ClusterView): Toleration[] {

@@ -65,8 +65,8 @@ export class NodeChanges implements Pick<Controller, "keys" | "follow"> {
     engine.on("config", check);
     this.#unsubscribe = together(
       engine.cluster.subscribe((change) => this.#see(change)),
-      engine.reservations.subscribe((node) => this.#touchUnlessAmple(node)),
-      engine.selections.subscribe(touch),
+      engine.reservations.subscribe(({ node }) => this.#touchUnlessAmple(node)),
+      engine.selections.subscribe(({ node }) => touch(node)),
       () => engine.refusals.changes.off("node", touch),
       () => engine.off("config", check),
     );

@@ -159,6 +159,8 @@ function bestFit(className: string, ask: Ask, taken: ReadonlySet<Volume>, view: 
   return best;
 }
 
+const NO_VOLUMES: ReadonlyMap<ResolvedClaim, Volume> = new Map();
+
 const remembered = derived((view) => {
   // Reading the revision makes any change to a volume start a new cache.
   view.revision("PersistentVolume");
@@ -170,6 +172,7 @@ const remembered = derived((view) => {
  * first, and no volume twice. The node is not known yet, so a volume's node affinity is not weighed.
  */
 export function likelyVolumes(claims: readonly ResolvedClaim[], view: ClusterView): ReadonlyMap<ResolvedClaim, Volume> {
+  if (!claims.some(({ ask }) => ask)) return NO_VOLUMES;
   const likely = new Map<ResolvedClaim, Volume>();
   const taken = new Set<Volume>();
   for (const claim of claims.filter(({ ask }) => ask).sort((a, b) => (a.ask?.size ?? 0) - (b.ask?.size ?? 0))) {

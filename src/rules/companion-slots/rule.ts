@@ -39,7 +39,10 @@ function describe(need: Footprint, mounts: readonly Mount[]): string {
 function keepOffFullNodes(own: Footprint, mounts: readonly Mount[]): PodFinding {
   const room = hiddenRoom(own, mounts);
   const message = `Keeps off nodes that lack ${describe(room, mounts)}.`;
-  return { ...patched("avoids-full-nodes", message, { facts: room }), need: { kind: "room", room } };
+  // A spread would give each finding a hidden class of its own, and this is the commonest one.
+  return Object.assign(patched("avoids-full-nodes", message, { facts: room }), {
+    need: { kind: "room", room } as const,
+  });
 }
 
 /** The autoscaler sizes a node for the workload alone. */
