@@ -7,6 +7,7 @@ import { ALL_KINDS, KINDS, type Kind } from "../objects/kinds.ts";
 import { MIB } from "../objects/quantity.ts";
 import { InputError } from "../plumbing/errors.ts";
 import { nearest, quote } from "../plumbing/text.ts";
+import { fieldsOf } from "../plumbing/values.ts";
 import { Snapshot } from "../store/store.ts";
 import { bytesOf, FileError, fileError, formatPlace, MOST_FAULTS, type Place, TEMPLATE, withFile } from "./document.ts";
 import { mayHoldObjects, NO_OBJECT } from "./input.ts";
@@ -158,6 +159,9 @@ export class SnapshotLoader {
 
   #isNew(manifest: Manifest, kind: Kind, place: Place): boolean {
     if (manifest.name.includes("{{")) throw new FileError(placeOf(manifest, ["metadata", "name"]), TEMPLATE);
+    // Others refer to it by name. A pool or a class that was pasted without one can still be judged.
+    if (!manifest.name && !KINDS[kind].setup && !fieldsOf(manifest.value.metadata).generateName)
+      throw new FileError(placeOf(manifest, ["metadata"]), `the ${manifest.kind} has no name`);
     const object = this.#compactor.compact(kind, objectOf(manifest, kind));
     const first = manifest.name && this.#snapshot.view.get(kind, keyOf(object));
     if (!first) {

@@ -35,11 +35,13 @@ export function age(seconds: number): string {
 
 /** The known word that `word` is most likely a misspelling of, if one is close enough to suggest. */
 export function nearest(word: string, known: Iterable<string>): string | undefined {
+  // An input method may have left its letters full-width.
+  const plain = word.normalize("NFKC").toLowerCase();
   let best: string | undefined;
   let bestDistance = word.length < 5 ? 2 : 3;
   for (const candidate of known) {
-    if (Math.abs(candidate.length - word.length) >= bestDistance) continue;
-    const apart = distance(word.toLowerCase(), candidate.toLowerCase());
+    if (Math.abs(candidate.length - plain.length) >= bestDistance) continue;
+    const apart = distance(plain, candidate.toLowerCase());
     if (apart < bestDistance) [best, bestDistance] = [candidate, apart];
   }
   return best;

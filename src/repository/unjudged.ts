@@ -67,7 +67,7 @@ export function kindTypos({ file, outline, group, kind }: Manifest): Doubt[] {
   const home = ours.find((known) => known === kind);
   const hint = home
     ? ` Did you mean the group "${KINDS[home].group}"?`
-    : didYouMean(kind.normalize("NFKC"), [...ours, "AdmissionReview"]);
+    : didYouMean(kind, [...ours, "AdmissionReview"]);
   const message = `${JSON.stringify(group)} has no kind ${JSON.stringify(kind)}, so it was not checked.${hint}`;
   const { line } = outlineAt(outline, ["kind"]);
   return hint ? [{ file, line, code: "unknown-kind", message, facts: { group, kind } }] : [];

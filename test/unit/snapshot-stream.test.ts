@@ -116,6 +116,7 @@ test("a folder's other files are passed over, however long", () => {
 
 test.for([
   ["v1", "pod", 'f:2: there is no kind "pod". Did you mean "Pod"?'],
+  ["v1", "Ｐｏｄ", 'Did you mean "Pod"?'],
   ["v1", "PersistantVolume", 'Did you mean "PersistentVolume"?'],
   ["karpenter.sh/v1", "Nodepool", 'Did you mean "NodePool"?'],
   ["v1", "DaemonSet", 'f:1: there is no DaemonSet in "v1". Did you mean the group "apps"?'],
@@ -133,3 +134,10 @@ test.for([
 ])("%s %s is passed over", async ([apiVersion, kind]) => {
   expect(await streamed(yaml({ apiVersion, kind, metadata: { name: "a" } }))).toHaveLength(1);
 });
+
+test.for([{}, { name: null }, { name: "" }])(
+  "a Node with the metadata %j is refused, and not left unpaired with its pods",
+  async (metadata) => {
+    await expect(streamed(yaml({ ...NODE, metadata }))).rejects.toThrow("f:3: the Node has no name");
+  },
+);
