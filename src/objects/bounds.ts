@@ -175,8 +175,7 @@ export function withinLimits(pod: unknown): unknown {
   const excess = excessOf("pod", pod, POD_LIMITS);
   if (!excess) return { metadata, spec, status };
   const { labels, annotations, ownerReferences } = fieldsOf(metadata);
-  const { nodeName, containers, initContainers, resources, overhead, hostNetwork, priority, schedulingGates } =
-    fieldsOf(spec);
+  const { nodeName, containers, initContainers, overhead, hostNetwork, priority, schedulingGates } = fieldsOf(spec);
   return {
     excess,
     metadata: {
@@ -186,7 +185,8 @@ export function withinLimits(pod: unknown): unknown {
       ownerReferences: weightOf([ownerReferences]) > LONGEST_TEXT ? undefined : ownerReferences,
     },
     spec: {
-      ...{ nodeName, resources, overhead, hostNetwork, priority },
+      ...{ nodeName, overhead, hostNetwork, priority },
+      resources: withCountedAmounts(spec).resources,
       containers: itemsOf(containers).map(withCountedAmounts),
       initContainers: itemsOf(initContainers).map(withCountedAmounts),
       schedulingGates: itemsOf(schedulingGates).slice(0, 1),

@@ -2,7 +2,7 @@ import { z } from "zod";
 import * as field from "./fields.ts";
 import type { Placement } from "./labels.ts";
 import { placementOf, podSpec } from "./pod-spec.ts";
-import { effectiveRequests, type Requests } from "./requests.ts";
+import { chargedRequests, type Requests } from "./requests.ts";
 import { NODE_NAME } from "./storage.ts";
 
 export interface Container {
@@ -81,7 +81,7 @@ export const daemonSetSchema: z.ZodType<DaemonSet> = z
   .transform(({ metadata, spec: { template } }) => ({
     ...field.toMeta(metadata, "namespaced"),
     placement: pinnedTo(template.spec.nodeName, placementOf(template.spec)),
-    requests: effectiveRequests(template.spec),
+    requests: chargedRequests(template.spec),
     needsAddress: !template.spec.hostNetwork,
     priorityClass: template.spec.priorityClassName ?? "",
     mountsHost: template.spec.mountsHost,

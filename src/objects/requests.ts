@@ -110,8 +110,8 @@ function otherNames({ containers, initContainers, resources, overhead }: PodReso
   return names;
 }
 
-/** Like `effectiveRequests`, for a pod whose status may show a resize in place. */
-export function chargedRequests(pod: PodResources, status: PodStatus | null | undefined): Requests {
+/** Like `effectiveRequests`, with every other resource. The status may show a resize in place. */
+export function chargedRequests(pod: PodResources, status?: PodStatus | null): Requests {
   const resize = status ? resizeOf(status) : undefined;
   const cpu = effective(pod, "cpu", resize);
   const memory = effective(pod, "memory", resize);
@@ -124,5 +124,5 @@ export function chargedRequests(pod: PodResources, status: PodStatus | null | un
 
 /** What the scheduler charges for a pod: init containers, sidecars, pod-level resources and overhead included. */
 export function effectiveRequests(pod: PodResources): Requests {
-  return chargedRequests(pod, undefined);
+  return { cpu: effective(pod, "cpu", undefined), memory: effective(pod, "memory", undefined) };
 }

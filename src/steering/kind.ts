@@ -36,7 +36,7 @@ export class OwnWrites {
   }
 
   async patch<K extends Patched>(kind: K, cached: Objects[K], body: object): Promise<void> {
-    // Either way the cache is behind, and the watch will bring the object that replaces this one.
+    // If it is gone or changed, the cache is behind, and the watch will bring the object that replaces this one.
     const answer = await this.#api.call("PATCH", objectPath(kind, cached), { body }).catch(ignoring(404, 409));
     this.#answers.set(cached, answer === undefined ? undefined : parseAs(kind, KINDS[kind].schema, answer));
   }
