@@ -21,9 +21,8 @@ export class Compactor {
   }
 
   compact<K extends Kind>(kind: K, object: Objects[K]): Objects[K] {
-    // A pod has just been parsed, and nobody else has it yet. The other kinds are made by spreading, which in V8 gives
-    // each object a hidden class of its own, three times its size. Copies share one.
-    return Object.assign(kind === "Pod" ? object : Object.assign({}, object), this.#smaller(kind, object));
+    // It has just been parsed, and nobody else has it yet.
+    return Object.assign(object, this.#smaller(kind, object));
   }
 
   #smaller(kind: Kind, object: Objects[Kind]): Partial<Objects[Kind]> {

@@ -78,12 +78,13 @@ export const daemonSetSchema: z.ZodType<DaemonSet> = z
       }),
     }),
   })
-  .transform(({ metadata, spec: { template } }) => ({
-    ...field.toMeta(metadata, "namespaced"),
-    placement: pinnedTo(template.spec.nodeName, placementOf(template.spec)),
-    requests: chargedRequests(template.spec),
-    needsAddress: !template.spec.hostNetwork,
-    priorityClass: template.spec.priorityClassName ?? "",
-    mountsHost: template.spec.mountsHost,
-    containers: template.spec.programs.map((each) => toContainer(each, metadata.namespace || "default")),
-  }));
+  .transform(({ metadata, spec: { template } }) =>
+    field.withMeta(metadata, "namespaced", {
+      placement: pinnedTo(template.spec.nodeName, placementOf(template.spec)),
+      requests: chargedRequests(template.spec),
+      needsAddress: !template.spec.hostNetwork,
+      priorityClass: template.spec.priorityClassName ?? "",
+      mountsHost: template.spec.mountsHost,
+      containers: template.spec.programs.map((each) => toContainer(each, metadata.namespace || "default")),
+    }),
+  );

@@ -91,6 +91,15 @@ export function toMeta(raw: z.output<typeof metadata>, scope: "namespaced" | "cl
   };
 }
 
+/** A spread would give each object a hidden class of its own, which in V8 is slow to make and three times its size. */
+export function withMeta<T extends object>(
+  raw: z.output<typeof metadata>,
+  scope: "namespaced" | "cluster",
+  rest: T,
+): Meta & T {
+  return Object.assign(toMeta(raw, scope), rest);
+}
+
 /** For an object of which only the labels count. */
 export const labelledSchema = z.object({
   metadata: z.object({ labels: z.record(z.string(), z.string()).default({}) }),

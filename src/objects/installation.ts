@@ -47,13 +47,14 @@ export const csiDriverSchema: z.ZodType<CsiDriver> = z
       })
       .nullish(),
   })
-  .transform(({ metadata, spec }) => ({
-    ...field.toMeta(metadata, "cluster"),
-    publishesCapacity: spec?.storageCapacity ?? false,
-    refreshesCount: Boolean(spec?.nodeAllocatableUpdatePeriodSeconds),
-    isRequiredOnNode: spec?.preventPodSchedulingIfMissing ?? false,
-    mountsInline: spec?.volumeLifecycleModes?.includes("Ephemeral") ?? false,
-  }));
+  .transform(({ metadata, spec }) =>
+    field.withMeta(metadata, "cluster", {
+      publishesCapacity: spec?.storageCapacity ?? false,
+      refreshesCount: Boolean(spec?.nodeAllocatableUpdatePeriodSeconds),
+      isRequiredOnNode: spec?.preventPodSchedulingIfMissing ?? false,
+      mountsInline: spec?.volumeLifecycleModes?.includes("Ephemeral") ?? false,
+    }),
+  );
 
 export const namespaceSchema: z.ZodType<field.Meta> = z
   .object({ metadata: field.metadata })
@@ -112,7 +113,7 @@ export const deploymentSchema: z.ZodType<Deployment> = z
     const variables = spec?.template?.spec?.containers?.flatMap(({ env }) => env ?? []);
     const reservedEnis = runs === "karpenter" ? reservedEnisOf(flags ?? [], variables ?? []) : 0;
     const allowsExpressions = runs === "karpenter" ? celGateOf(flags ?? [], variables ?? []) : undefined;
-    return { ...field.toMeta(metadata, "namespaced"), runs, images, copiesLimits, reservedEnis, allowsExpressions };
+    return field.withMeta(metadata, "namespaced", { runs, images, copiesLimits, reservedEnis, allowsExpressions });
   });
 
 export function isAutoscaler(raw: unknown): boolean {
@@ -127,11 +128,10 @@ export const autoscalerBindingSchema: z.ZodType<AutoscalerBinding> = z
   })
   .transform(({ metadata, roleRef, subjects }) => {
     const names = [metadata.name, metadata.labels?.["app.kubernetes.io/name"], roleRef?.name];
-    return {
-      ...field.toMeta({ ...metadata, labels: undefined, annotations: undefined }, "cluster"),
+    return field.withMeta({ ...metadata, labels: undefined, annotations: undefined }, "cluster", {
       autoscalers: AUTOSCALERS.filter((autoscaler) => names.some((name) => name?.includes(autoscaler))),
       namespaces: (subjects ?? []).flatMap(({ kind, namespace }) => (kind === "ServiceAccount" && namespace) || []),
-    };
+    });
   });
 
 export function bindsAutoscaler(raw: unknown): boolean {
@@ -207,7 +207,8 @@ export interface PriorityClass extends field.Meta {
 
 export const priorityClassSchema: z.ZodType<PriorityClass> = z
   .object({ metadata: field.metadata, value: z.number().nullish(), preemptionPolicy: field.text })
-  .transform(({ metadata, value, preemptionPolicy }) => ({
-    ...field.toMeta(metadata, "cluster"),
-    preemptsBelow: preemptionPolicy === "Never" ? Number.NEGATIVE_INFINITY : (value ?? 0),
-  }));
+  .transform(({ metadata, value, preemptionPolicy }) =>
+    field.withMeta(metadata, "cluster", {
+      preemptsBelow: preemptionPolicy === "Never" ? Number.NEGATIVE_INFINITY : (value ?? 0),
+    }),
+  );

@@ -158,8 +158,7 @@ export const nodePoolSchema: z.ZodType<NodePool> = z
     const node = spec?.template?.spec;
     const ref = node?.nodeClassRef;
     const converted = convertedKubelet(metadata.annotations?.[KUBELET_CONVERSION]);
-    return {
-      ...field.toMeta(metadata, "cluster"),
+    return field.withMeta(metadata, "cluster", {
       // v1beta1 has an apiVersion in place of the group, and asks only for the name.
       classRef: ref
         ? {
@@ -179,7 +178,7 @@ export const nodePoolSchema: z.ZodType<NodePool> = z
       kubelet:
         toKubelet(node?.kubelet, ["spec", "template", "spec", "kubelet"]) ??
         toKubelet(converted, ["metadata", "annotations", KUBELET_CONVERSION]),
-    };
+    });
   });
 
 /** The CRD demands a family or an alias; a file with neither is read as the current Amazon Linux. */
@@ -233,34 +232,36 @@ function scratchBytesOf(spec: z.output<typeof classSpec> | null | undefined): nu
 
 export const nodeClassSchema: z.ZodType<NodeClass> = z
   .object({ metadata: field.metadata, spec: classSpec.nullish(), status: classStatus.nullish() })
-  .transform(({ metadata, spec, status }) => ({
-    ...field.toMeta(metadata, "cluster"),
-    family: familyOfClass(spec),
-    hasDataVolumes: hasDataVolumes(spec),
-    scratchBytes: scratchBytesOf(spec),
-    usesInstanceStore: spec?.instanceStorePolicy === "RAID0",
-    kubelet: toKubelet(spec?.kubelet, ["spec", "kubelet"]),
-    userData: spec?.userData ?? "",
-    unready: isUnready(status?.conditions),
-    hasAlias: spec?.amiSelectorTerms?.some(({ alias }) => alias) ?? false,
-    images: status?.amis?.map(({ requirements }) => ({ matchExpressions: requirements ?? NONE })),
-    // Karpenter orders subnets by their free addresses, which change all the time.
-    zones: status?.subnets ? [...new Set(status.subnets.flatMap(({ zone }) => zone ?? []))].sort() : undefined,
-    efaOnlyEnis: (spec?.networkInterfaces ?? NONE).filter(
-      ({ networkCardIndex, interfaceType }) => !networkCardIndex && interfaceType === "efa-only",
-    ).length,
-    subnetsClosedToPods: areClosedToPods(spec?.subnetSelectorTerms),
-  }));
+  .transform(({ metadata, spec, status }) =>
+    field.withMeta(metadata, "cluster", {
+      family: familyOfClass(spec),
+      hasDataVolumes: hasDataVolumes(spec),
+      scratchBytes: scratchBytesOf(spec),
+      usesInstanceStore: spec?.instanceStorePolicy === "RAID0",
+      kubelet: toKubelet(spec?.kubelet, ["spec", "kubelet"]),
+      userData: spec?.userData ?? "",
+      unready: isUnready(status?.conditions),
+      hasAlias: spec?.amiSelectorTerms?.some(({ alias }) => alias) ?? false,
+      images: status?.amis?.map(({ requirements }) => ({ matchExpressions: requirements ?? NONE })),
+      // Karpenter orders subnets by their free addresses, which change all the time.
+      zones: status?.subnets ? [...new Set(status.subnets.flatMap(({ zone }) => zone ?? []))].sort() : undefined,
+      efaOnlyEnis: (spec?.networkInterfaces ?? NONE).filter(
+        ({ networkCardIndex, interfaceType }) => !networkCardIndex && interfaceType === "efa-only",
+      ).length,
+      subnetsClosedToPods: areClosedToPods(spec?.subnetSelectorTerms),
+    }),
+  );
 
 export const autoNodeClassSchema: z.ZodType<AutoNodeClass> = z
   .object({
     metadata: field.metadata,
     spec: z.object({ podSubnetSelectorTerms: z.array(z.unknown()).nullish() }).nullish(),
   })
-  .transform(({ metadata, spec }) => ({
-    ...field.toMeta(metadata, "cluster"),
-    podSubnets: Boolean(spec?.podSubnetSelectorTerms?.length),
-  }));
+  .transform(({ metadata, spec }) =>
+    field.withMeta(metadata, "cluster", {
+      podSubnets: Boolean(spec?.podSubnetSelectorTerms?.length),
+    }),
+  );
 
 /** The name of the pool's EC2NodeClass, unless its class is of another kind. */
 export function classNameOf({ classRef }: NodePool): string | undefined {
@@ -271,8 +272,9 @@ const OUTDATED = ["Drifted", "Expired"];
 
 export const nodeClaimSchema: z.ZodType<NodeClaim> = z
   .object({ metadata: field.metadata, status: z.object({ nodeName: text, conditions: field.conditions }).nullish() })
-  .transform(({ metadata, status }) => ({
-    ...field.toMeta({ ...metadata, labels: undefined, annotations: undefined }, "cluster"),
-    nodeName: status?.nodeName ?? undefined,
-    outdated: status?.conditions?.some(({ type, status }) => OUTDATED.includes(type) && status === "True") ?? false,
-  }));
+  .transform(({ metadata, status }) =>
+    field.withMeta({ ...metadata, labels: undefined, annotations: undefined }, "cluster", {
+      nodeName: status?.nodeName ?? undefined,
+      outdated: status?.conditions?.some(({ type, status }) => OUTDATED.includes(type) && status === "True") ?? false,
+    }),
+  );

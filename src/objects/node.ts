@@ -47,16 +47,17 @@ export const nodeSchema: z.ZodType<Node> = z
       })
       .nullish(),
   })
-  .transform(({ metadata, spec, status }) => ({
-    ...field.toMeta(metadata, "cluster"),
-    taints: spec?.taints ?? field.NONE,
-    allocatable: status?.allocatable ?? {},
-    ready: status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
-    lacksNetwork: !!status?.conditions?.some(
-      ({ type, status, message }) => type === "Ready" && status === "False" && NO_NETWORK.test(message ?? ""),
-    ),
-    shortage: shortageIn(metadata.annotations?.[SHORTAGE]),
-  }));
+  .transform(({ metadata, spec, status }) =>
+    field.withMeta(metadata, "cluster", {
+      taints: spec?.taints ?? field.NONE,
+      allocatable: status?.allocatable ?? {},
+      ready: status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
+      lacksNetwork: !!status?.conditions?.some(
+        ({ type, status, message }) => type === "Ready" && status === "False" && NO_NETWORK.test(message ?? ""),
+      ),
+      shortage: shortageIn(metadata.annotations?.[SHORTAGE]),
+    }),
+  );
 
 export interface CsiNode extends field.Meta, VolumeLimits {}
 
@@ -74,10 +75,13 @@ export const csiNodeSchema: z.ZodType<CsiNode> = z
     metadata: field.metadata.extend({ managedFields: z.array(manager).nullish() }),
     spec: z.object({ drivers: z.array(driver).nullish() }).nullish(),
   })
-  .transform(({ metadata, spec }) => ({
-    ...field.toMeta(metadata, "cluster"),
-    ...volumeLimitsOf(spec?.drivers ?? [], metadata.annotations ?? {}, metadata.managedFields ?? []),
-  }));
+  .transform(({ metadata, spec }) =>
+    field.withMeta(
+      metadata,
+      "cluster",
+      volumeLimitsOf(spec?.drivers ?? [], metadata.annotations ?? {}, metadata.managedFields ?? []),
+    ),
+  );
 
 export function ownTaintOf({ taints }: Node): Taint | undefined {
   return taints.find(({ key }) => OWN_TAINTS.includes(key));

@@ -148,10 +148,7 @@ const allowedTopologies = z
 
 export const claimSchema: z.ZodType<Claim> = z
   .object({ metadata: field.metadata, spec: claimSpec.nullish() })
-  .transform(({ metadata, spec }) => ({
-    ...field.toMeta(metadata, "namespaced"),
-    ...toClaimSpec(spec, metadata.annotations),
-  }));
+  .transform(({ metadata, spec }) => field.withMeta(metadata, "namespaced", toClaimSpec(spec, metadata.annotations)));
 
 /** A new volume is Pending for a moment, and one in a file has no phase. Either will be Available to its claim. */
 function isOnOffer(phase: string | null | undefined): boolean {
@@ -170,23 +167,24 @@ export const volumeSchema: z.ZodType<Volume> = z
     }),
     status: z.object({ phase: text }).nullish(),
   })
-  .transform(({ metadata, spec, status }) => ({
-    ...field.toMeta(metadata, "cluster"),
-    storageClass: metadata.annotations?.[BETA_CLASS] ?? spec.storageClassName ?? "",
-    size: spec.capacity?.storage ?? undefined,
-    claim: spec.claimRef ? `${spec.claimRef.namespace || "default"}/${spec.claimRef.name}` : undefined,
-    claimUid: spec.claimRef?.uid ?? undefined,
-    released: status?.phase === "Released" || status?.phase === "Failed",
-    offer:
-      isOnOffer(status?.phase) && !spec.claimRef?.uid
-        ? { ...toShape(spec, spec.capacity), labels: metadata.labels ?? NO_LABELS }
-        : undefined,
-    driver: spec.csi?.driver,
-    handle: spec.csi?.volumeHandle ?? undefined,
-    attributes: spec.csi?.volumeAttributes ?? NO_LABELS,
-    reach: reachOf(spec.nodeAffinity?.required?.nodeSelectorTerms ?? []),
-    topology: oneNodeIn(spec.nodeAffinity?.required?.nodeSelectorTerms ?? []),
-  }));
+  .transform(({ metadata, spec, status }) =>
+    field.withMeta(metadata, "cluster", {
+      storageClass: metadata.annotations?.[BETA_CLASS] ?? spec.storageClassName ?? "",
+      size: spec.capacity?.storage ?? undefined,
+      claim: spec.claimRef ? `${spec.claimRef.namespace || "default"}/${spec.claimRef.name}` : undefined,
+      claimUid: spec.claimRef?.uid ?? undefined,
+      released: status?.phase === "Released" || status?.phase === "Failed",
+      offer:
+        isOnOffer(status?.phase) && !spec.claimRef?.uid
+          ? { ...toShape(spec, spec.capacity), labels: metadata.labels ?? NO_LABELS }
+          : undefined,
+      driver: spec.csi?.driver,
+      handle: spec.csi?.volumeHandle ?? undefined,
+      attributes: spec.csi?.volumeAttributes ?? NO_LABELS,
+      reach: reachOf(spec.nodeAffinity?.required?.nodeSelectorTerms ?? []),
+      topology: oneNodeIn(spec.nodeAffinity?.required?.nodeSelectorTerms ?? []),
+    }),
+  );
 
 export const storageClassSchema: z.ZodType<StorageClass> = z
   .object({
@@ -196,15 +194,16 @@ export const storageClassSchema: z.ZodType<StorageClass> = z
     parameters: field.stringMap,
     allowedTopologies,
   })
-  .transform(({ metadata, provisioner, volumeBindingMode, allowedTopologies, parameters }) => ({
-    ...field.toMeta(metadata, "cluster"),
-    provisioner,
-    waitsForConsumer: volumeBindingMode === "WaitForFirstConsumer",
-    parameters: parameters ?? NO_LABELS,
-    reach: (allowedTopologies ?? []).map(({ matchLabelExpressions }) => ({
-      matchExpressions: matchLabelExpressions?.map((each) => ({ ...each, operator: "In" })),
-    })),
-  }));
+  .transform(({ metadata, provisioner, volumeBindingMode, allowedTopologies, parameters }) =>
+    field.withMeta(metadata, "cluster", {
+      provisioner,
+      waitsForConsumer: volumeBindingMode === "WaitForFirstConsumer",
+      parameters: parameters ?? NO_LABELS,
+      reach: (allowedTopologies ?? []).map(({ matchLabelExpressions }) => ({
+        matchExpressions: matchLabelExpressions?.map((each) => ({ ...each, operator: "In" })),
+      })),
+    }),
+  );
 
 const CROSS_NAMESPACE = "CrossNamespacePodAffinity";
 
@@ -218,13 +217,14 @@ export const quotaSchema: z.ZodType<Quota> = z
       })
       .nullish(),
   })
-  .transform(({ metadata, spec }) => ({
-    ...field.toMeta(metadata, "namespaced"),
-    coversCrossNamespaceAffinity: [
-      ...(spec?.scopes ?? []),
-      ...(spec?.scopeSelector?.matchExpressions ?? []).map(({ scopeName }) => scopeName),
-    ].includes(CROSS_NAMESPACE),
-  }));
+  .transform(({ metadata, spec }) =>
+    field.withMeta(metadata, "namespaced", {
+      coversCrossNamespaceAffinity: [
+        ...(spec?.scopes ?? []),
+        ...(spec?.scopeSelector?.matchExpressions ?? []).map(({ scopeName }) => scopeName),
+      ].includes(CROSS_NAMESPACE),
+    }),
+  );
 
 /** With a device class, the annotation in which TopoLVM publishes a node's free bytes. The second is its older name. */
 export const TOPOLVM_CAPACITY = /^capacity\.topolvm\.(io|cybozu\.com)\//;
@@ -249,11 +249,12 @@ export const storageCapacitySchema: z.ZodType<StorageCapacity> = z
     capacity: field.units.nullish(),
     maximumVolumeSize: field.units.nullish(),
   })
-  .transform(({ metadata, storageClassName, nodeTopology, capacity, maximumVolumeSize }) => ({
-    ...field.toMeta({ ...metadata, labels: undefined, annotations: undefined }, "namespaced"),
-    storageClass: storageClassName,
-    isReachable: !!nodeTopology,
-    topology: oneNodeIn([{ matchExpressions: nodeTopology ?? field.NONE }]),
-    free: capacity ?? undefined,
-    largest: maximumVolumeSize ?? undefined,
-  }));
+  .transform(({ metadata, storageClassName, nodeTopology, capacity, maximumVolumeSize }) =>
+    field.withMeta({ ...metadata, labels: undefined, annotations: undefined }, "namespaced", {
+      storageClass: storageClassName,
+      isReachable: !!nodeTopology,
+      topology: oneNodeIn([{ matchExpressions: nodeTopology ?? field.NONE }]),
+      free: capacity ?? undefined,
+      largest: maximumVolumeSize ?? undefined,
+    }),
+  );

@@ -50,7 +50,8 @@ export function termsIn(antiAffinity: readonly Written[]): readonly Term[] {
     const [first, ...rest] = labelSelector?.matchExpressions ?? NONE;
     if (first?.operator !== "Exists" || !isMarker(first.key) || rest.length > 2 * MOST_PARTS) continue;
     const marker = first.key;
-    const keys = (operator: string): string[] => rest.flatMap((each) => (each.operator === operator ? each.key : []));
+    const keys = (operator: string): string[] =>
+      rest.filter((each) => each.operator === operator).map(({ key }) => key);
     const isJoint = marker.startsWith(MARKER.any);
     const parts = isJoint ? keys("NotIn").filter((key) => key !== marker) : [marker];
     if (isJoint && anyOf(parts) !== marker) continue;

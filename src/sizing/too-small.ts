@@ -142,9 +142,9 @@ function isOnOtherType(className: string, types: readonly string[], { view }: Fa
 /** The types that cannot hold the pod's companions too. If it wants a disk, a type that remains must have shown one. */
 export function typesTooSmall(pod: Pod, mounts: readonly Mount[], facts: Facts): TooSmall {
   const claims = claimsOf(pod, facts.view);
-  const ofDisks = claims.flatMap(({ bound, className = "" }) =>
-    !bound && localClasses(facts.view).has(className) ? className : [],
-  );
+  const ofDisks = claims
+    .filter(({ bound, className = "" }) => !bound && localClasses(facts.view).has(className))
+    .map(({ className = "" }) => className);
   const types = typesLacking(pod, withCompanions(footprintOf(pod), mounts), facts, undefined, ofDisks);
   if (typeof types === "string") return ofDisks.length > 0 ? [] : types;
   if (types.length === 0 || !ofDisks.every((className) => isOnOtherType(className, types, facts))) return [];

@@ -74,7 +74,8 @@ export function termFor(
   context: Context,
 ): { readonly term: PodTerm; readonly labels: Labels } | undefined {
   const avoided = findings
-    .flatMap((finding) => (finding.need ? { finding, marker: markerOf(finding.need) } : []))
+    .map((finding) => finding.need && { finding, marker: markerOf(finding.need) })
+    .filter((each) => each !== undefined)
     .slice(0, MOST_PARTS);
   const parts = avoided.map(({ marker }) => marker).sort();
   const isJoint = parts.length > 1;

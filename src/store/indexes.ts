@@ -29,7 +29,7 @@ export const topologiesOf = oncePer((node: Node): readonly string[] => {
 });
 
 export function claimKeysOf({ namespace, claims }: Pod): readonly string[] {
-  return claims.flatMap(({ name }) => (name ? `${namespace}/${name}` : NONE));
+  return claims.filter(({ name }) => name).map(({ name }) => `${namespace}/${name}`);
 }
 
 /** Only a pod with volumes is ever given a term, and one that is gated has no use for it yet. */
