@@ -41,8 +41,8 @@ export interface ReconcilerOptions {
 /** Makes good a change that no controller followed, and keeps lasting conditions on show as Events. */
 export const RESYNC_MS = 10 * 60_000;
 
-/** The longest that planning may hold the event loop, which reviews need. */
-const SLICE_MS = 5;
+/** How long one reconciler may plan in a turn of the event loop, which reviews need. A dozen may share that turn. */
+const SLICE_MS = 2;
 const MOST_IN_FLIGHT = 16;
 const PAUSE_POLL_MS = 250;
 const LONGEST_RETRY_MS = 30_000;
