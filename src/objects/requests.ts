@@ -95,16 +95,17 @@ const MOST_OTHERS = 16;
 
 function otherNames({ containers, initContainers, resources, overhead }: PodResources): Name[] {
   const names: Name[] = [];
-  const note = (amounts: Amounts | undefined): void => {
+  const note = (amounts: Amounts | undefined, overriding?: Amounts): void => {
     for (const key in amounts) {
       const name = key as Name;
-      const isNew = key !== "cpu" && key !== "memory" && amounts[name] && !names.includes(name);
+      const amount = overriding?.[name] ?? amounts[name];
+      const isNew = key !== "cpu" && key !== "memory" && amount && !names.includes(name);
       if (isNew && names.length < MOST_OTHERS) names.push(name);
     }
   };
   for (const each of [...(containers ?? []), ...(initContainers ?? []), { resources }]) {
     note(each.resources?.requests);
-    note(each.resources?.limits);
+    note(each.resources?.limits, each.resources?.requests);
   }
   note(overhead);
   return names;

@@ -53,6 +53,7 @@ test.each([
 describe("any other resource", () => {
   const GPU = "nvidia.com/gpu";
   const limited = (limits) => ({ resources: { limits } });
+  const named = (prefix, amount) => Object.fromEntries(Array.from({ length: 2000 }, (_, at) => [prefix + at, amount]));
   const othersOf = (spec) => KINDS.Pod.schema.parse({ metadata: {}, spec }).requests.others;
 
   test("is charged as CPU is", () => {
@@ -71,9 +72,12 @@ describe("any other resource", () => {
   });
 
   test("is kept for the first 16 names of thousands, and those of no amount take no place", () => {
-    const named = (prefix, amount) =>
-      Object.fromEntries(Array.from({ length: 2000 }, (_, at) => [prefix + at, amount]));
     const others = othersOf({ containers: [limited({ ...named("a.io/", 0), [GPU]: 1, ...named("b.io/", 1) })] });
     expect([Object.keys(others).length, others[GPU]]).toEqual([16, 1]);
+  });
+
+  test("takes no place where it is limited but not requested", () => {
+    const free = { resources: { requests: named("kubernetes.io/", 0), limits: named("kubernetes.io/", 1) } };
+    expect(othersOf({ containers: [free, limited({ [GPU]: 1 })] })).toEqual({ [GPU]: 1 });
   });
 });
